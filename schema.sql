@@ -1,0 +1,265 @@
+-- Redial's database, format 1 (PRAGMA user_version).
+--
+-- Times are Unix milliseconds. An `id` is its row's creation time shifted left by 20 bits, plus a counter. So rows
+-- are only appended, a time range is an id range, and the public id (`msg_...`) needs no index of its own.
+-- Every child key is indexed: without that, deleting one parent scans the whole child table.
+
+-- One customer organisation. Row 0 is hidden and owns the operator's operational webhooks.
+CREATE TABLE app (
+  id INTEGER PRIMARY KEY,
+  uid TEXT UNIQUE,
+  name TEXT NOT NULL,
+  throttle_per_s INTEGER,
+  metadata TEXT NOT NULL,     -- JSON object of strings
+  admin_emails TEXT NOT NULL, -- JSON array
+  api_access INTEGER NOT NULL,
+  -- Deliveries made up to this time outstayed `expire_held_after` while access was off.
+  expired_through_ms INTEGER,
+  updated_at_ms INTEGER NOT NULL,
+  -- Hidden at once; a chore then removes the data in small steps.
+  deleted INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX app_deleted ON app (id) WHERE deleted;
+INSERT INTO app (id, name, metadata, admin_emails, api_access, updated_at_ms)
+VALUES (0, 'Operational webhooks', '{}', '[]', 1, 0);
+
+CREATE TABLE endpoint (
+  id INTEGER PRIMARY KEY,
+  app_id INTEGER NOT NULL REFERENCES app ON DELETE CASCADE,
+  state TEXT NOT NULL, -- on, paused, off, or deleted (kept until its deliveries are swept)
+  -- Raised to close all open deliveries in one write; see `closure`.
+  epoch INTEGER NOT NULL,
+  event_types TEXT,    -- JSON array; NULL subscribes to all
+  channels TEXT,       -- likewise
+  -- The streak: failed attempts in a row.
+  failure_count INTEGER NOT NULL,
+  failing_since_ms INTEGER,
+  warned INTEGER NOT NULL,
+  last_failure TEXT,   -- JSON {reason, message, detail, unreachable}
+  -- A recent success, refreshed hourly. Tells an outage of ours from a dead host after a restart.
+  healthy_at_ms INTEGER,
+  uid TEXT,
+  url TEXT NOT NULL,
+  description TEXT NOT NULL,
+  throttle_per_s INTEGER,
+  metadata TEXT NOT NULL,
+  created_by TEXT,
+  secrets TEXT NOT NULL, -- JSON: the current key, and old keys with the end of their grace
+  headers TEXT NOT NULL, -- JSON object
+  updated_at_ms INTEGER NOT NULL
+) STRICT;
+CREATE INDEX endpoint_by_app ON endpoint (app_id, state);
+CREATE UNIQUE INDEX endpoint_by_uid ON endpoint (uid, app_id) WHERE uid IS NOT NULL;
+CREATE INDEX endpoint_failing ON endpoint (failing_since_ms) WHERE failing_since_ms IS NOT NULL;
+CREATE INDEX endpoint_deleted ON endpoint (id) WHERE state = 'deleted';
+
+CREATE TABLE event (
+  id INTEGER PRIMARY KEY,
+  -- The random part of the public id. Receivers skip ids that they have seen, so two senders must never share one.
+  nonce INTEGER NOT NULL,
+  app_id INTEGER NOT NULL REFERENCES app,
+  type TEXT NOT NULL,
+  uid TEXT,      -- the publisher's eventId
+  channels TEXT, -- JSON array
+  is_test INTEGER NOT NULL,
+  content_removed INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX event_by_app ON event (app_id);
+CREATE UNIQUE INDEX event_by_uid ON event (uid, app_id) WHERE uid IS NOT NULL;
+
+-- Apart from `event`, so that searches do not read payloads.
+CREATE TABLE payload (
+  event_id INTEGER PRIMARY KEY REFERENCES event ON DELETE CASCADE,
+  content_type TEXT, -- NULL for an ordinary JSON payload
+  -- Expunging overwrites this with zeros of the same length. A shorter row would make SQLite rebalance pages, which
+  -- can leave copies of neighbouring payloads behind.
+  body BLOB NOT NULL
+) STRICT;
+
+-- One event on its way to one endpoint. A replay is a new row. Claims are never written: after a crash the rows that
+-- were in flight are simply still due.
+CREATE TABLE delivery (
+  id INTEGER PRIMARY KEY,
+  event_id INTEGER NOT NULL REFERENCES event ON DELETE CASCADE,
+  endpoint_id INTEGER NOT NULL REFERENCES endpoint,
+  epoch INTEGER NOT NULL, -- the endpoint's when this was made; -1 for a test, which a pause does not cancel
+  lane INTEGER NOT NULL,  -- in order of priority: 0 test, 1 retry, 2 first attempt, 3 bulk replay
+  due_at_ms INTEGER,      -- NULL once closed
+  state TEXT NOT NULL,    -- queued, retrying, delivered, failed, expired, cancelled, skipped
+  manual INTEGER NOT NULL,
+  attempt_count INTEGER NOT NULL DEFAULT 0,
+  replayed INTEGER NOT NULL DEFAULT 0, -- a later delivery of this event to this endpoint exists
+  status_code INTEGER,
+  failure TEXT            -- JSON, as endpoint.last_failure
+) STRICT;
+CREATE INDEX delivery_by_event ON delivery (event_id);
+CREATE INDEX delivery_by_endpoint ON delivery (endpoint_id);
+-- The queue. Keyed by endpoint first, so that finding one endpoint's work never steps over another's backlog.
+CREATE INDEX delivery_open ON delivery (endpoint_id, epoch, lane, due_at_ms) WHERE due_at_ms IS NOT NULL;
+-- These two cost nothing for a delivery that succeeds.
+CREATE INDEX delivery_undelivered ON delivery (endpoint_id, state) WHERE due_at_ms IS NULL AND state <> 'delivered';
+CREATE INDEX delivery_missed ON delivery (endpoint_id, event_id)
+WHERE due_at_ms IS NULL AND state <> 'delivered' AND NOT replayed;
+
+-- "The open deliveries of this epoch ended thus." A chore copies it into the rows in small steps, then deletes it.
+CREATE TABLE closure (
+  endpoint_id INTEGER NOT NULL REFERENCES endpoint ON DELETE CASCADE,
+  epoch INTEGER NOT NULL,
+  state TEXT NOT NULL,
+  failure TEXT NOT NULL,
+  PRIMARY KEY (endpoint_id, epoch)
+) STRICT, WITHOUT ROWID;
+
+-- One HTTP request.
+CREATE TABLE attempt (
+  id INTEGER PRIMARY KEY,
+  delivery_id INTEGER NOT NULL REFERENCES delivery ON DELETE CASCADE,
+  endpoint_id INTEGER NOT NULL,
+  number INTEGER NOT NULL,
+  started_at_ms INTEGER NOT NULL,
+  duration_ms INTEGER NOT NULL,
+  url TEXT NOT NULL,
+  status_code INTEGER,
+  failure TEXT, -- NULL on success
+  reply_removed INTEGER NOT NULL DEFAULT 0,
+  reply BLOB NOT NULL -- UTF-8; expunged as payload.body is
+) STRICT;
+CREATE INDEX attempt_by_delivery ON attempt (delivery_id);
+CREATE INDEX attempt_by_endpoint ON attempt (endpoint_id);
+
+-- Hourly counts, so that charts never scan history. Hour first: a commit then touches few pages.
+CREATE TABLE tally (
+  hour INTEGER NOT NULL,        -- since the Unix epoch
+  endpoint_id INTEGER NOT NULL, -- 0 sums all endpoints, and alone counts events
+  events INTEGER NOT NULL,
+  succeeded INTEGER NOT NULL,   -- attempts
+  failed INTEGER NOT NULL,
+  PRIMARY KEY (hour, endpoint_id)
+) STRICT, WITHOUT ROWID;
+
+-- Event types that were published to no subscriber.
+CREATE TABLE unheard_type (
+  type TEXT PRIMARY KEY,
+  count INTEGER NOT NULL,
+  last_app_id INTEGER NOT NULL,
+  last_at_ms INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX unheard_type_by_time ON unheard_type (last_at_ms);
+
+-- What a request with an idempotency key did.
+CREATE TABLE receipt (
+  period INTEGER NOT NULL, -- 12-hour period, so that sweeping needs no index by time
+  digest BLOB NOT NULL,    -- of token, key and path
+  at_ms INTEGER NOT NULL,
+  sealed BLOB NOT NULL,    -- encrypted under token, key and path, because an answer can hold a token
+  PRIMARY KEY (period, digest)
+) STRICT, WITHOUT ROWID;
+
+-- A bulk replay or an expunge, which walks an app's events.
+CREATE TABLE task (
+  id INTEGER PRIMARY KEY,
+  app_id INTEGER NOT NULL REFERENCES app ON DELETE CASCADE,
+  endpoint_id INTEGER,
+  epoch INTEGER NOT NULL, -- the endpoint's when the task began
+  kind TEXT NOT NULL,
+  status TEXT NOT NULL,
+  selection TEXT NOT NULL, -- JSON
+  next_event_id INTEGER NOT NULL,
+  done_count INTEGER NOT NULL,
+  error TEXT,
+  updated_at_ms INTEGER NOT NULL
+) STRICT;
+CREATE INDEX task_by_app ON task (app_id, endpoint_id);
+CREATE INDEX task_running ON task (id) WHERE status = 'running';
+
+-- One use of an app's hourly allowance of replays.
+CREATE TABLE replay_use (
+  id INTEGER PRIMARY KEY,
+  app_id INTEGER NOT NULL REFERENCES app ON DELETE CASCADE
+) STRICT;
+CREATE INDEX replay_use_by_app ON replay_use (app_id);
+
+-- The latest test of each endpoint, for the cooldown.
+CREATE TABLE last_test (
+  endpoint_id INTEGER PRIMARY KEY REFERENCES endpoint ON DELETE CASCADE,
+  at_ms INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE activity (
+  id INTEGER PRIMARY KEY,
+  app_id INTEGER NOT NULL REFERENCES app ON DELETE CASCADE,
+  type TEXT NOT NULL,
+  actor TEXT NOT NULL,
+  endpoint_id INTEGER,
+  detail TEXT NOT NULL
+) STRICT;
+CREATE INDEX activity_by_app ON activity (app_id);
+
+-- The catalogue. Publishing and subscribing do not consult it.
+CREATE TABLE event_type (
+  name TEXT PRIMARY KEY,
+  description TEXT NOT NULL,
+  archived INTEGER NOT NULL,
+  deprecated INTEGER NOT NULL,
+  schemas TEXT,
+  group_name TEXT,
+  created_at_ms INTEGER NOT NULL,
+  updated_at_ms INTEGER NOT NULL
+) STRICT;
+
+-- The outbox: one notice to one recipient.
+CREATE TABLE mail (
+  id INTEGER PRIMARY KEY,
+  app_id INTEGER NOT NULL REFERENCES app ON DELETE CASCADE,
+  recipient TEXT NOT NULL COLLATE NOCASE,
+  notice TEXT NOT NULL, -- JSON
+  due_at_ms INTEGER,    -- NULL once sent or summed up
+  over_limit INTEGER NOT NULL DEFAULT 0, -- waits for the recipient's next summary
+  failure_count INTEGER NOT NULL DEFAULT 0,
+  last_error TEXT,
+  sent_at_ms INTEGER    -- set on one row per message, so that it counts towards the daily limit once
+) STRICT;
+CREATE INDEX mail_by_app ON mail (app_id);
+CREATE INDEX mail_by_recipient ON mail (recipient, sent_at_ms);
+CREATE INDEX mail_due ON mail (due_at_ms) WHERE due_at_ms IS NOT NULL;
+
+CREATE TABLE api_key (
+  id INTEGER PRIMARY KEY,
+  name TEXT NOT NULL,
+  role TEXT NOT NULL, -- admin or publish
+  digest BLOB NOT NULL UNIQUE, -- SHA-256 of the key
+  from_file INTEGER NOT NULL   -- the key in admin.key
+) STRICT;
+
+-- A portal link (app_id) or a sign-in to the console (key_id).
+CREATE TABLE session (
+  digest BLOB PRIMARY KEY,
+  app_id INTEGER REFERENCES app ON DELETE CASCADE,
+  key_id INTEGER REFERENCES api_key ON DELETE CASCADE,
+  read_only INTEGER NOT NULL,
+  label TEXT, -- the operator's sessionId
+  user_email TEXT,
+  expires_at_ms INTEGER NOT NULL,
+  CHECK ((app_id IS NULL) <> (key_id IS NULL))
+) STRICT, WITHOUT ROWID;
+CREATE INDEX session_by_app ON session (app_id);
+CREATE INDEX session_by_key ON session (key_id);
+CREATE INDEX session_by_expiry ON session (expires_at_ms);
+
+-- Spans in which all sending was on hold. They count towards no turn-off or expiry.
+CREATE TABLE hold (
+  id INTEGER PRIMARY KEY,
+  ended_at_ms INTEGER
+) STRICT;
+
+-- Conditions that the operator has been told of and that still last.
+CREATE TABLE alert (
+  kind TEXT PRIMARY KEY,
+  message TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- One row, which the health check writes to prove that it can.
+CREATE TABLE probe (
+  id INTEGER PRIMARY KEY,
+  count INTEGER NOT NULL
+) STRICT;

@@ -1,0 +1,62 @@
+//! Creating, changing and deleting apps.
+
+use crate::domain::activity::ActivityType;
+use crate::domain::app::{App, AppProfile};
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::AppId;
+use crate::lifecycle::endpoints;
+use crate::store::{Chore, Tx};
+
+pub fn create(tx: &mut Tx, profile: AppProfile) -> Result<App> {
+    let app = App { id: AppId(tx.mint_key()), profile: profile.checked()?, expired_through: None, updated_at: tx.now };
+    tx.save_app(&app)?;
+    Ok(app)
+}
+
+/// Creates the app that a path names. That name becomes its uid.
+pub fn create_as(tx: &mut Tx, name: &str, mut profile: AppProfile) -> Result<App> {
+    profile.uid = Some(uid_from_path(name, profile.uid, AppId::PREFIX, "app")?);
+    create(tx, profile)
+}
+
+/// The uid of something that is created at a path.
+pub fn uid_from_path(name: &str, given: Option<String>, id_prefix: &str, what: &str) -> Result<String> {
+    match given {
+        _ if name.starts_with(id_prefix) => Err(Error::not_found(what)),
+        Some(uid) if uid != name => Err(Error::invalid("body.uid", "The uid must be the one in the path.")),
+        _ => Ok(name.into()),
+    }
+}
+
+/// The app of that name, which is created if it is missing and there is a profile for it.
+pub fn find_or_create(tx: &mut Tx, name: &str, profile: Option<&AppProfile>) -> Result<Option<App>> {
+    match (tx.find_app(name)?, profile) {
+        (None, Some(profile)) if !name.starts_with(AppId::PREFIX) => {
+            create_as(tx, name, profile.clone()).map(Some).map_err(|error| error.within(&["application"]))
+        }
+        (app, _) => Ok(app),
+    }
+}
+
+pub fn update(tx: &mut Tx, mut app: App, profile: AppProfile, actor: &str) -> Result<App> {
+    let profile = profile.checked()?;
+    if profile.api_access != app.profile.api_access {
+        if profile.api_access {
+            // What has been held too long stays expired, whether or not the chore has come to it yet.
+            app.expired_through = Some(tx.config.expiry.expired_through(&app, &tx.holds()?, tx.now));
+        }
+        let change = if profile.api_access { ActivityType::AccessOn } else { ActivityType::AccessOff };
+        tx.log_activity(app.id, None, change, actor, "")?;
+        tx.effects.chores.push(Chore::Expiry);
+    }
+    (app.profile, app.updated_at) = (profile, tx.now);
+    tx.save_app(&app)?;
+    Ok(app)
+}
+
+pub fn delete(tx: &mut Tx, app: &App) -> Result<()> {
+    for mut endpoint in tx.endpoints_of(app.id)? {
+        endpoints::delete(tx, &mut endpoint, None)?;
+    }
+    tx.mark_app_deleted(app.id)
+}

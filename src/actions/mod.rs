@@ -1,0 +1,37 @@
+//! The operations that the API and the pages share. Those that take a `Tx` run inside the writer's transaction, so a
+//! caller can commit one together with its idempotency receipt.
+
+pub mod access;
+pub mod apps;
+pub mod endpoints;
+pub mod event_types;
+pub mod expunge;
+pub mod publish;
+pub mod replay;
+pub mod status;
+pub mod test_event;
+
+use std::sync::Arc;
+
+use self::access::Keys;
+use self::status::LastProbe;
+use crate::chores::backups::Backups;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::delivery::Board;
+use crate::delivery::dns::Resolver;
+use crate::metrics::Metrics;
+use crate::store::Store;
+
+/// The running parts that a request can reach.
+pub struct Engine {
+    pub config: Arc<Config>,
+    pub clock: Arc<dyn Clock>,
+    pub store: Arc<Store>,
+    pub board: Arc<Board>,
+    pub resolver: Resolver,
+    pub metrics: Metrics,
+    pub keys: Keys,
+    pub backups: Backups,
+    pub last_probe: LastProbe,
+}

@@ -1,0 +1,147 @@
+//! Replays, single and in bulk, and their limits. A refusal changes nothing and does not count.
+
+use crate::config::Config;
+use crate::domain::access::Caller;
+use crate::domain::activity::ActivityType;
+use crate::domain::delivery::Lane;
+use crate::domain::endpoint::{Endpoint, EndpointState};
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::ids::{AppId, DeliveryId, TaskId, first_key_at};
+use crate::domain::task::{Selection, Task, TaskKind, TaskStatus};
+use crate::domain::time::{HOUR, Time, in_words};
+use crate::lifecycle::replays;
+use crate::store::{Chore, Db, Tx};
+
+const COUNT_STEP_EVENTS: usize = 1000;
+
+pub fn one(tx: &mut Tx, endpoint: &Endpoint, event: &Event, caller: &Caller) -> Result<DeliveryId> {
+    let keep = tx.config.expiry.retention;
+    if event.id.created_at() <= tx.now - keep {
+        return Err(Error::new(
+            404,
+            "not_found",
+            format!("The event is older than {} and can no longer be replayed.", in_words(keep)),
+        ));
+    }
+    if tx.history(event.id, endpoint.id)?.is_empty() {
+        return Err(Error::not_found("delivery of this event to this endpoint"));
+    }
+    if event.content_removed {
+        return Err(Error::new(
+            409,
+            "content_removed",
+            "The event's content was removed, so it can no longer be sent.",
+        ));
+    }
+    admit(tx, endpoint)?;
+    tx.log_activity(
+        endpoint.app_id,
+        Some(endpoint.id),
+        ActivityType::Replayed,
+        &caller.actor(),
+        &event.id.to_string(),
+    )?;
+    replays::queue_again(tx, endpoint, event.id, Lane::First)
+}
+
+pub fn in_bulk(
+    tx: &mut Tx,
+    endpoint: &Endpoint,
+    kind: TaskKind,
+    selection: Selection,
+    caller: &Caller,
+) -> Result<Task> {
+    check_bulk(tx.config, &selection, caller)?;
+    if tx.latest_task(endpoint.app_id, Some(endpoint.id))?.is_some_and(|task| task.status == TaskStatus::Running) {
+        return Err(Error::conflict(
+            "A bulk replay is already running for this endpoint. Try again once it has finished.",
+        ));
+    }
+    admit(tx, endpoint)?;
+    let bound =
+        |word: &str, time: Option<Time>| time.map_or(String::new(), |time| format!(" {word} {}", time.for_people()));
+    let detail = format!(
+        "{}{}{}",
+        kind.as_str().replace('_', "-"),
+        bound("since", selection.since),
+        bound("until", selection.until)
+    );
+    tx.log_activity(endpoint.app_id, Some(endpoint.id), ActivityType::BulkReplayed, &caller.actor(), &detail)?;
+    start_task(tx, endpoint.app_id, Some(endpoint), kind, selection)
+}
+
+pub fn may_replay_in_bulk(config: &Config, caller: &Caller) -> bool {
+    config.limits.bulk_replay || caller.is_operator()
+}
+
+pub fn check_bulk(config: &Config, selection: &Selection, caller: &Caller) -> Result<()> {
+    if !may_replay_in_bulk(config, caller) {
+        return Err(Error::forbidden("Only the operator can replay in bulk. Replay single deliveries, or ask them."));
+    }
+    if selection.until.is_some_and(|until| selection.since > Some(until)) {
+        return Err(Error::invalid("body.until", "The end of the range lies before its start."));
+    }
+    Ok(())
+}
+
+/// How many events a catch-up would send, and whether that is all. Stops after looking at about `max_events`.
+pub fn count_missed(
+    db: &Db,
+    config: &Config,
+    endpoint: &Endpoint,
+    selection: &Selection,
+    now: Time,
+    max_events: usize,
+) -> Result<(u64, bool)> {
+    let (low, high) = selection.span().keys();
+    let (mut next_key, mut count) = (Some(low.max(first_key_at(now - config.expiry.retention))), 0);
+    for _ in 0..max_events.div_ceil(COUNT_STEP_EVENTS) {
+        let Some(key) = next_key else { break };
+        let step = replays::pick(db, endpoint, TaskKind::CatchUp, selection, (key, high), COUNT_STEP_EVENTS)?;
+        (next_key, count) = (step.next_key, count + step.picked.len() as u64);
+    }
+    Ok((count, next_key.is_none()))
+}
+
+/// Checks what every replay must meet, and counts it.
+fn admit(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
+    if endpoint.state != EndpointState::On {
+        let state = if endpoint.state == EndpointState::Paused { "paused" } else { "turned off" };
+        return Err(Error::new(409, "endpoint_off", format!("The endpoint is {state}. Turn it on, then replay.")));
+    }
+    let limit = tx.config.limits.replays_per_hour;
+    if let Some(oldest) = tx.nth_latest_replay(endpoint.app_id, limit, tx.now - HOUR, tx.now)? {
+        return Err(Error::rate_limited(
+            &format!("The limit of {limit} replays an hour is used up."),
+            (oldest + HOUR).since(tx.now),
+        ));
+    }
+    tx.require_room()?;
+    tx.note_replay(endpoint.app_id)
+}
+
+pub(super) fn start_task(
+    tx: &mut Tx,
+    app_id: AppId,
+    endpoint: Option<&Endpoint>,
+    kind: TaskKind,
+    selection: Selection,
+) -> Result<Task> {
+    let task = Task {
+        id: TaskId(tx.mint_key()),
+        app_id,
+        endpoint_id: endpoint.map(|endpoint| endpoint.id),
+        epoch: endpoint.map_or(0, |endpoint| endpoint.epoch),
+        kind,
+        status: TaskStatus::Running,
+        next_event_key: selection.span().keys().0,
+        selection,
+        done_count: 0,
+        error: None,
+        updated_at: tx.now,
+    };
+    tx.save_task(&task)?;
+    tx.effects.chores.push(Chore::Tasks);
+    Ok(task)
+}

@@ -1,0 +1,92 @@
+//! How the installation is doing, for the health check, the console, the command line and the metrics.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::Engine;
+use crate::chores::{backups, monitor};
+use crate::delivery::PoolStats;
+use crate::domain::error::{Error, Result};
+use crate::domain::notice::Alert;
+use crate::domain::time::Time;
+use crate::store::{DiskUse, MailStatus, Tally};
+
+/// It turns every second even when idle.
+pub const DISPATCHER_SILENCE_LIMIT: Duration = Duration::from_secs(5);
+const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+/// Anyone may ask for health, and must not be able to make the disk sync without end.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct LastProbe(Mutex<Option<(Instant, Result<()>)>>);
+
+pub fn health(engine: &Engine) -> Result<()> {
+    let silence = engine.board.dispatcher_silent_for();
+    if silence > DISPATCHER_SILENCE_LIMIT {
+        let why = format!("The dispatcher has not turned for {} seconds, so nothing is being sent.", silence.as_secs());
+        return Err(Error::unavailable("dispatcher_stalled", why));
+    }
+    let mut last = engine.last_probe.0.lock();
+    let fresh = last.clone().filter(|(at, _)| at.elapsed() < PROBE_INTERVAL);
+    let (_, result) = last.insert(fresh.unwrap_or_else(|| {
+        let result = engine.store.probe(PROBE_PATIENCE);
+        (Instant::now(), result)
+    }));
+    result.clone().map_err(|error| Error { status: 503, ..error })?;
+    match engine.board.trouble() {
+        Some(trouble) => {
+            Err(Error::unavailable("not_delivering", format!("Deliveries are held up: {}", trouble.cause)))
+        }
+        None => Ok(()),
+    }
+}
+
+pub struct Status {
+    pub now: Time,
+    pub on_hold_since: Option<Time>,
+    pub backlog: u64,
+    pub oldest_due_at: Option<Time>,
+    pub failing_endpoints: u64,
+    pub turned_off_endpoints: u64,
+    /// The last 24 hours, oldest first.
+    pub hourly: Vec<Tally>,
+    pub pool: PoolStats,
+    pub disk: DiskUse,
+    pub mail: MailStatus,
+    pub last_backup_at: Option<Time>,
+    pub alerts: Vec<(Alert, String)>,
+}
+
+impl Status {
+    pub fn oldest_due_age(&self) -> Duration {
+        self.oldest_due_at.map_or(Duration::ZERO, |due_at| self.now.since(due_at))
+    }
+}
+
+pub fn status(engine: &Engine) -> Result<Status> {
+    let now = engine.clock.now();
+    engine.store.read(|db| {
+        let (failing_endpoints, turned_off_endpoints) = db.count_failing()?;
+        Ok(Status {
+            now,
+            on_hold_since: db.holds()?.on_hold_since(),
+            backlog: engine.store.backlog(),
+            oldest_due_at: monitor::oldest_due(db, now)?.map(|(due_at, _)| due_at),
+            failing_endpoints,
+            turned_off_endpoints,
+            hourly: db.hourly(None, now, 24)?,
+            pool: engine.board.pool_stats(),
+            disk: DiskUse::of(&engine.config.data_dir).map_err(Error::internal)?,
+            mail: db.mail_status()?,
+            last_backup_at: backups::list(&engine.config.backup.dir).pop().map(|(taken_at, _)| taken_at),
+            alerts: db.alerts()?,
+        })
+    })
+}
+
+pub fn set_hold(engine: &Engine, on_hold: bool, actor: &str) -> Result<()> {
+    engine.store.write(move |tx| tx.set_hold(on_hold))?;
+    tracing::info!(actor, "{}", if on_hold { "sending is on hold" } else { "sending has resumed" });
+    Ok(())
+}

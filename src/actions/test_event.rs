@@ -1,0 +1,81 @@
+//! Test events: real deliveries in a lane of their own, which go first and are never retried.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::Engine;
+use crate::domain::delivery::{Attempt, Lane};
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::{Event, Labels, Payload, TEST_EVENT_TYPE};
+use crate::domain::ids::{AppId, DeliveryId};
+use crate::store::{NewDelivery, Tx};
+
+/// How soon a waiting caller notices that its test was cancelled.
+const RECHECK: Duration = Duration::from_millis(500);
+
+pub fn start(tx: &mut Tx, endpoint: &Endpoint) -> Result<DeliveryId> {
+    let payload = Payload::json(
+        &json!({ "type": TEST_EVENT_TYPE, "test": true, "endpointId": endpoint.id, "timestamp": tx.now }),
+    );
+    start_with(tx, endpoint, TEST_EVENT_TYPE, &payload).map(|(_, delivery_id)| delivery_id)
+}
+
+pub fn start_with(
+    tx: &mut Tx,
+    endpoint: &Endpoint,
+    event_type: &str,
+    payload: &Payload,
+) -> Result<(Event, DeliveryId)> {
+    if tx.holds()?.on_hold_since().is_some() {
+        return Err(Error::new(409, "on_hold", "All sending is on hold for now. Try again once it has resumed."));
+    }
+    if !tx.app(endpoint.app_id)?.profile.api_access {
+        return Err(Error::api_access_off());
+    }
+    let cooldown = tx.config.limits.test_cooldown;
+    if let Some(last) = tx.last_test(endpoint.id)?.filter(|last| (*last..*last + cooldown).contains(&tx.now)) {
+        return Err(Error::rate_limited(
+            "A test event was just sent to this endpoint.",
+            (last + cooldown).since(tx.now),
+        ));
+    }
+    tx.require_room()?;
+    tx.note_test(endpoint.id)?;
+    let labels = Labels::of_type(event_type);
+    let event =
+        Event { id: tx.mint_event_id(), app_id: endpoint.app_id, labels, is_test: true, content_removed: false };
+    tx.insert_event(&event, payload)?;
+    let (event_id, endpoint_id, epoch) = (event.id, endpoint.id, endpoint.epoch);
+    let delivery_id = tx.insert_delivery(NewDelivery {
+        event_id,
+        endpoint_id,
+        epoch,
+        lane: Lane::Test,
+        manual: true,
+        skipped_for: None,
+    })?;
+    Ok((event, delivery_id))
+}
+
+/// Blocks until the test's attempt is recorded.
+pub fn await_result(engine: &Engine, app_id: AppId, id: DeliveryId) -> Result<Attempt> {
+    // It may wait one timeout for a slot, and take another itself.
+    let deadline = Instant::now() + engine.config.delivery.timeout * 2 + Duration::from_secs(5);
+    let mut seen = engine.board.await_test(0, Duration::ZERO);
+    while Instant::now() < deadline {
+        let (delivery, attempt) = engine.store.read(|db| Ok((db.delivery(app_id, id)?, db.attempts_of(id)?.pop())))?;
+        match (attempt, delivery.failure) {
+            (Some(attempt), _) => return Ok(attempt),
+            (None, Some(failure)) => {
+                return Err(Error::conflict(format!("The test was not sent. {}", failure.message())));
+            }
+            (None, None) => seen = engine.board.await_test(seen, RECHECK),
+        }
+    }
+    Err(Error::unavailable(
+        "test_pending",
+        "The test event is still waiting its turn. Its result will be in the delivery log.",
+    ))
+}

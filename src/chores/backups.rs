@@ -1,0 +1,93 @@
+//! Scheduled backups and their rotation. The files' names are the only record of them.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use parking_lot::Mutex;
+
+use super::Pass;
+use crate::config::Config;
+use crate::domain::error::Result;
+use crate::domain::notice::Alert;
+use crate::domain::time::{MINUTE, Time};
+use crate::lifecycle::alerts;
+use crate::store::{DiskUse, Store, backup};
+
+const AFTER_FAILURE: Duration = Duration::from_secs(15 * MINUTE.as_secs());
+
+#[derive(Default)]
+pub struct Backups {
+    /// Locked while a backup runs.
+    last_tried_at: Mutex<Option<Time>>,
+}
+
+/// Oldest first.
+pub fn list(dir: &Path) -> Vec<(Time, PathBuf)> {
+    let taken_at =
+        |path: &Path| path.file_name()?.to_str()?.strip_prefix("redial-")?.strip_suffix("Z.db")?.parse().ok();
+    let mut found: Vec<_> = files_in(dir).filter_map(|path| Some((taken_at(&path)?, path))).collect();
+    found.sort();
+    found
+}
+
+fn files_in(dir: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+impl Backups {
+    pub fn run_once(&self, store: &Store, config: &Config, now: Time, keep_going: &dyn Fn() -> bool) -> Result<Pass> {
+        let Some(interval) = config.backup.interval else { return Ok(Pass::Done) };
+        let within = |span, at: Time| (now - span + Duration::from_millis(1)..=now).contains(&at);
+        let has_recent = list(&config.backup.dir).iter().any(|(taken_at, _)| within(interval, *taken_at));
+        if !has_recent && !self.last_tried_at.lock().is_some_and(|at| within(AFTER_FAILURE.min(interval), at)) {
+            let failure = self.take(store, config, now, keep_going).err();
+            if keep_going() {
+                alerts::set(
+                    store,
+                    Alert::BackupFailed,
+                    failure.map(|error| format!("The scheduled backup failed: {error:#}.")),
+                )?;
+            }
+        }
+        Ok(Pass::Done)
+    }
+
+    /// Takes a backup now, and only then deletes the oldest.
+    pub fn take(
+        &self,
+        store: &Store,
+        config: &Config,
+        now: Time,
+        keep_going: &dyn Fn() -> bool,
+    ) -> anyhow::Result<PathBuf> {
+        let mut last_tried_at = self.last_tried_at.lock();
+        *last_tried_at = Some(now);
+        let dir = &config.backup.dir;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(dir)
+            .with_context(|| format!("cannot create {}", dir.display()))?;
+        let is_partial = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(backup::PARTIAL_PREFIX))
+        };
+        files_in(dir).filter(is_partial).try_for_each(fs::remove_file)?;
+        // A backup must not be what fills the disk and stops publishing.
+        let needed_bytes = DiskUse::of(&config.data_dir)?.database_bytes + config.min_free_bytes;
+        ensure!(
+            DiskUse::of(dir)?.free_bytes >= needed_bytes,
+            "{} has less than the {needed_bytes} bytes free that it takes",
+            dir.display()
+        );
+
+        let path = dir.join(format!("redial-{}Z.db", now.format("%Y%m%dT%H%M%S")));
+        backup::copy_verified(store.path(), &path, &mut |_| keep_going())?;
+        tracing::info!(path = %path.display(), "backed up");
+        let older = list(dir).into_iter().rev().filter(|(_, each)| *each != path);
+        older.skip(config.backup.keep - 1).try_for_each(|(_, old)| fs::remove_file(old))?;
+        Ok(path)
+    }
+}

@@ -1,0 +1,73 @@
+//! What the passing of time alone brings about: expiry, and the warning for an endpoint whose retries are far apart.
+
+use super::Pass;
+use crate::config::Config;
+use crate::domain::endpoint::EndpointState;
+use crate::domain::error::Result;
+use crate::domain::ids::{AppId, EndpointId, last_key_at};
+use crate::domain::notice::Alert;
+use crate::domain::time::{MINUTE, Time};
+use crate::lifecycle::{endpoints, expiry};
+use crate::store::{Db, Store};
+
+const STEP_ROWS: usize = 500;
+const WARNINGS_PER_STEP: usize = 50;
+
+#[derive(Default)]
+pub struct Expiry {
+    /// Endpoints still to look at in this round.
+    remaining: Vec<(EndpointId, AppId)>,
+}
+
+impl Expiry {
+    pub fn run_once(&mut self, store: &Store, config: &Config, now: Time) -> Result<Pass> {
+        if self.remaining.is_empty() {
+            self.remaining = store.read(|db| db.busy_endpoints())?;
+        }
+        while let Some(&(endpoint_id, app_id)) = self.remaining.last() {
+            if expire_step(store, config, now, endpoint_id, app_id)? {
+                return Ok(Pass::More);
+            }
+            self.remaining.pop();
+        }
+        warn_step(store, config, now)
+    }
+}
+
+/// Whether it found work.
+fn expire_step(store: &Store, config: &Config, now: Time, endpoint_id: EndpointId, app_id: AppId) -> Result<bool> {
+    let (expired, stranded) = store.read(|db| {
+        if db.any_endpoint(endpoint_id)?.is_none_or(|endpoint| endpoint.state == EndpointState::Deleted) {
+            return Ok(Default::default());
+        }
+        let cutoff = config.expiry.expired_through(&db.app(app_id)?, &db.holds()?, now);
+        // Only a clock that has since been set back can have scheduled a retry this far ahead.
+        let horizon = now + config.retry.longest_delay() + MINUTE;
+        Ok((
+            db.queued_up_to(endpoint_id, last_key_at(cutoff), STEP_ROWS)?,
+            db.due_after(endpoint_id, horizon, STEP_ROWS)?,
+        ))
+    })?;
+    if expired.is_empty() && stranded.is_empty() {
+        return Ok(false);
+    }
+    store.write(move |tx| {
+        tx.effects.changed.push(endpoint_id);
+        tx.bring_forward(&stranded)?;
+        Ok(expiry::expire(tx, app_id, endpoint_id, &expired)? + stranded.len() > 0)
+    })
+}
+
+fn warn_step(store: &Store, config: &Config, now: Time) -> Result<Pass> {
+    let Some(warn_after) = config.failing.warn_after else { return Ok(Pass::Done) };
+    let due = move |db: &Db| match db.has_alert(Alert::Outage)? {
+        true => Ok(Vec::new()),
+        false => db.endpoints_due_a_warning(db.holds()?.rewind(now, warn_after), WARNINGS_PER_STEP),
+    };
+    if store.read(due)?.is_empty() {
+        return Ok(Pass::Done);
+    }
+    store
+        .write(move |tx| due(tx)?.iter_mut().try_for_each(|endpoint| endpoints::warn(tx, endpoint)))
+        .map(|()| Pass::More)
+}

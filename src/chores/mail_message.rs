@@ -1,0 +1,48 @@
+//! Renders notices as one message, in text and HTML.
+
+use lettre::Message;
+use lettre::message::header::{HeaderName, HeaderValue};
+use lettre::message::{Mailbox, MultiPart};
+use maud::{DOCTYPE, html};
+
+use crate::domain::names::one_line;
+use crate::domain::notice::Notice;
+
+const MAX_IN_SUMMARY: usize = 50;
+
+/// Several notices make a summary, newest first.
+pub fn compose(from: &Mailbox, recipient: &str, notices: &[Notice]) -> anyhow::Result<Message> {
+    let subject = match notices {
+        [only] => one_line(&only.subject),
+        _ => format!("{} more notices about your webhooks", notices.len()),
+    };
+    let shown: Vec<_> = notices.iter().rev().take(MAX_IN_SUMMARY).collect();
+    let left_out = (notices.len() > shown.len()).then(|| format!("And {} earlier ones.", notices.len() - shown.len()));
+
+    let mut paragraphs = Vec::new();
+    for notice in &shown {
+        paragraphs.extend(notice.paragraphs.iter().chain(&notice.link).map(|text| one_line(text)));
+    }
+    paragraphs.extend(left_out.clone());
+
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            body style="font: 15px/1.5 system-ui, sans-serif; max-width: 40em" {
+                @for notice in &shown {
+                    h2 style="font-size: 18px" { (one_line(&notice.subject)) }
+                    @for paragraph in &notice.paragraphs { p { (one_line(paragraph)) } }
+                    @if let Some(link) = &notice.link { p { a href=(link) { "View the endpoint" } } }
+                }
+                @if let Some(left_out) = left_out { p { (left_out) } }
+            }
+        }
+    };
+    Ok(Message::builder()
+        .from(from.clone())
+        .to(Mailbox::new(None, recipient.parse()?))
+        .subject(subject)
+        .message_id(Some(format!("<{:032x}@{}>", rand::random::<u128>(), from.email.domain())))
+        .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()))
+        .multipart(MultiPart::alternative_plain_html(paragraphs.join("\n\n") + "\n", page.into_string()))?)
+}

@@ -1,0 +1,21 @@
+//! Background work. Each chore does one small pass at a time, and a `Timer` on its own thread decides when.
+
+pub mod backups;
+pub mod expiry;
+pub mod mail;
+mod mail_message;
+pub mod mail_transport;
+pub mod monitor;
+pub mod settle;
+pub mod sweeper;
+pub mod tasks;
+mod timer;
+
+pub use self::timer::Timer;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pass {
+    /// Run again as soon as publishing has had its turn.
+    More,
+    Done,
+}

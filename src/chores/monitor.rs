@@ -1,0 +1,51 @@
+//! Looks out for what the operator should hear of: a low disk, an old backlog, a forgotten hold.
+
+use indicatif::HumanBytes;
+
+use super::Pass;
+use crate::config::Config;
+use crate::domain::delivery::Lane;
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::EndpointId;
+use crate::domain::notice::Alert;
+use crate::domain::time::{Time, in_words};
+use crate::lifecycle::alerts;
+use crate::store::{Db, DiskUse, Store};
+
+/// The delivery that has been due for longest. Held ones and bulk replays wait by design, and do not count.
+pub fn oldest_due(db: &Db, now: Time) -> Result<Option<(Time, EndpointId)>> {
+    let heads = db.lane_heads()?.into_iter().filter(|(_, lane, due_at)| *lane != Lane::Bulk && *due_at <= now);
+    Ok(heads.map(|(endpoint_id, _, due_at)| (due_at, endpoint_id)).min())
+}
+
+pub fn run_once(store: &Store, config: &Config, now: Time) -> Result<Pass> {
+    let (holds, oldest, reusable_bytes) =
+        store.read(|db| Ok((db.holds()?, oldest_due(db, now)?, db.reusable_bytes()?)))?;
+
+    let free_bytes = DiskUse::of(&config.data_dir).map_err(Error::internal)?.free_bytes;
+    let low_disk = (free_bytes + reusable_bytes < config.alerts.free_bytes.max(config.min_free_bytes)).then(|| {
+        format!(
+            "Only {} are free in {}. Below {} new events are refused. Free some space or shorten retention.keep.",
+            HumanBytes(free_bytes),
+            config.data_dir.display(),
+            HumanBytes(config.min_free_bytes),
+        )
+    });
+    alerts::set(store, Alert::LowDisk, low_disk)?;
+
+    let late = oldest.filter(|(due_at, _)| *due_at <= holds.rewind(now, config.alerts.backlog_after));
+    let old_backlog = late.map(|(due_at, endpoint_id)| {
+        format!(
+            "A delivery to the endpoint {endpoint_id} has been due for {}. The console shows why.",
+            in_words(now.since(due_at))
+        )
+    });
+    alerts::set(store, Alert::OldBacklog, old_backlog)?;
+
+    let long_hold = holds.on_hold_since().filter(|since| now.since(*since) >= config.alerts.hold_after);
+    let forgotten_hold = long_hold.map(|since| {
+        format!("Nothing has been sent since {}. `redial resume` starts sending again.", since.for_people())
+    });
+    alerts::set(store, Alert::ForgottenHold, forgotten_hold)?;
+    Ok(Pass::Done)
+}

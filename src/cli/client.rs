@@ -1,0 +1,169 @@
+//! The command line's client for the HTTP API.
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use ureq::Agent;
+use ureq::tls::TlsConfig;
+
+use super::options::Options;
+use super::output::cell;
+use crate::data_dir::admin_key_path;
+use crate::delivery::crypto_provider;
+use crate::domain::page::MAX_LIMIT;
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+const TRIES_WHEN_BUSY: u32 = 4;
+
+/// The server said no.
+#[derive(Debug)]
+pub struct Refusal {
+    pub status: u16,
+    pub body: Value,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.body["detail"] {
+            Value::Array(faults) => faults.iter().try_for_each(|fault| {
+                let field = fault["loc"].as_array().and_then(|place| place.last()).map(cell).unwrap_or_default();
+                write!(f, "{field}: {}", cell(&fault["msg"]))
+            }),
+            Value::Null => write!(f, "the server answered {}, and does not seem to be Redial", self.status),
+            detail => f.write_str(&cell(detail)),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// A user's text as one part of a path or query.
+pub fn encoded(text: &str) -> String {
+    utf8_percent_encode(text.trim(), NON_ALPHANUMERIC).to_string()
+}
+
+pub fn app_path(app: &str) -> String {
+    format!("/app/{}", encoded(app))
+}
+
+pub fn endpoint_path(app: &str, endpoint: &str) -> String {
+    format!("{}/endpoint/{}", app_path(app), encoded(endpoint))
+}
+
+pub struct Client {
+    pub agent: Agent,
+    base_url: String,
+    token: String,
+}
+
+impl Client {
+    pub fn from_options(options: &Options) -> Result<Client> {
+        if let (Some(url), Some(token)) = (&options.url, &options.token) {
+            return Ok(Client::new(url.as_str(), token));
+        }
+        let config = options.config()?;
+        let is_local = |url: &url::Url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"));
+        let token = match &options.token {
+            Some(token) => token.clone(),
+            None if !options.url.as_ref().is_none_or(is_local) => {
+                bail!("--url needs --token: the local admin key is not sent to another host")
+            }
+            None => {
+                let path = admin_key_path(&config.data_dir);
+                let advice = "give the server's --data-dir or --config, run as a user who can read it, or pass --token";
+                std::fs::read_to_string(&path)
+                    .map_err(|error| anyhow!("cannot read the admin key {}: {error}; {advice}", path.display()))?
+            }
+        };
+        Ok(Client::new(&options.url.as_ref().map_or_else(|| config.local_url(), url::Url::to_string), &token))
+    }
+
+    pub fn new(base_url: &str, token: &str) -> Client {
+        let config = Agent::config_builder()
+            // The key must go to the server that was named, and nowhere else.
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_global(Some(TIMEOUT))
+            .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto_provider()).build());
+        let base_url = base_url.trim_end_matches('/').trim_end_matches("/api/v1").into();
+        Client { agent: config.build().into(), base_url, token: token.trim().into() }
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        self.call("GET", path, "")
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        self.call("POST", path, &body.to_string())
+    }
+
+    pub fn patch(&self, path: &str, body: &Value) -> Result<Value> {
+        self.call("PATCH", path, &body.to_string())
+    }
+
+    pub fn delete(&self, path: &str) -> Result<Value> {
+        self.call("DELETE", path, "")
+    }
+
+    /// Rows from the start of a list, page by page, for as long as `wants_more` says so of those fetched.
+    pub fn list_while(
+        &self,
+        path: &str,
+        query: &str,
+        mut wants_more: impl FnMut(&[Value]) -> bool,
+    ) -> Result<Vec<Value>> {
+        let (mut rows, mut iterator) = (Vec::new(), String::new());
+        loop {
+            let mut page = self.get(&format!("{path}?limit={MAX_LIMIT}&iterator={iterator}&{query}"))?;
+            rows.append(page["data"].as_array_mut().context("the server's answer is not a list")?);
+            if page["done"] != false || !wants_more(&rows) {
+                return Ok(rows);
+            }
+            iterator = encoded(&cell(&page["iterator"]));
+        }
+    }
+
+    pub fn list(&self, path: &str) -> Result<Vec<Value>> {
+        self.list_while(path, "", |_| true)
+    }
+
+    /// The one endpoint, or else all of the app's.
+    pub fn endpoints(&self, app: &str, only: Option<&str>) -> Result<Vec<Value>> {
+        match only {
+            Some(endpoint) => Ok(vec![self.get(&endpoint_path(app, endpoint))?]),
+            None => self.list(&format!("{}/endpoint", app_path(app))),
+        }
+    }
+
+    /// Null for a reply without a body.
+    pub fn call(&self, method: &str, path: &str, body: &str) -> Result<Value> {
+        let idempotency_key = format!("{:032x}", rand::random::<u128>());
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let request = http::Request::builder()
+                .method(method)
+                .uri(format!("{}/api/v1{path}", self.base_url))
+                .header("authorization", format!("Bearer {}", self.token))
+                .header("idempotency-key", &idempotency_key)
+                .header("content-type", "application/json")
+                .body(body)
+                .context("the token or the URL holds a character that it cannot")?;
+            let unreachable = |error| anyhow!("cannot reach Redial at {}: {error}; is it running?", self.base_url);
+            let mut response = self.agent.run(request).map_err(unreachable)?;
+            let bytes = response.body_mut().with_config().limit(64 << 20).read_to_vec().map_err(unreachable)?;
+            let (status, body): (_, Value) = (response.status(), serde_json::from_slice(&bytes).unwrap_or_default());
+            if status.is_success() && (!body.is_null() || bytes.is_empty()) {
+                return Ok(body);
+            }
+            if body["code"] != "overloaded" || tries == TRIES_WHEN_BUSY {
+                return Err(Refusal { status: status.as_u16(), body }.into());
+            }
+            std::thread::sleep(Duration::from_secs(1));
+        }
+    }
+}

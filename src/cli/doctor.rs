@@ -1,0 +1,214 @@
+//! `redial doctor`
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use indicatif::HumanBytes;
+use rustix::fs::{Access, access};
+use serde_json::json;
+
+use super::client::Client;
+use super::options::Options;
+use super::output::{grid, print};
+use crate::chores::{backups, mail_transport};
+use crate::config::{Config, Effective};
+use crate::data_dir::admin_key_path;
+use crate::domain::names::one_line;
+use crate::domain::time::{counted, in_words};
+use crate::domain::word_enum;
+use crate::store::{DATABASE_FILE, DiskUse, backup};
+
+/// Beside two for each worker: clients, kept connections, the internal links and the database.
+const SPARE_DESCRIPTORS: u64 = 3072;
+
+word_enum!(Verdict { Ok = "ok", Warning = "warning", Problem = "PROBLEM" });
+
+struct Finding {
+    verdict: Verdict,
+    detail: String,
+    remedy: Option<String>,
+}
+
+fn fine(detail: impl ToString) -> Finding {
+    Finding { verdict: Verdict::Ok, detail: detail.to_string(), remedy: None }
+}
+
+fn warning(detail: impl ToString, remedy: impl ToString) -> Finding {
+    Finding { verdict: Verdict::Warning, detail: detail.to_string(), remedy: Some(remedy.to_string()) }
+}
+
+fn problem(detail: impl ToString, remedy: impl ToString) -> Finding {
+    Finding { verdict: Verdict::Problem, ..warning(detail, remedy) }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let (findings, settings) = match options.config() {
+        Ok(config) => (check_all(&config), config.effective.iter().map(masked).collect()),
+        Err(error) => (
+            vec![("settings", problem(format!("{error:#}"), "Correct it. Nothing else can be checked until then."))],
+            Vec::new(),
+        ),
+    };
+    if options.json {
+        let checks: Vec<_> = findings.iter().map(|(name, each)| json!({ "check": name, "verdict": each.verdict.as_str().to_lowercase(), "detail": each.detail, "remedy": each.remedy })).collect();
+        let settings: serde_json::Map<_, _> = settings
+            .iter()
+            .map(|each| (each.key.into(), json!({ "value": each.value, "from": each.origin })))
+            .collect();
+        print(json!({ "checks": checks, "settings": settings }))?;
+    } else {
+        if !settings.is_empty() {
+            grid(
+                Some(vec!["SETTING", "VALUE", "FROM"]),
+                settings.iter().map(|each| vec![each.key.into(), one_line(&each.value), each.origin.clone()]),
+            )?;
+            print("")?;
+        }
+        let row = |(name, each): &(&str, Finding)| {
+            let lines: Vec<_> = std::iter::once(&each.detail).chain(&each.remedy).map(|text| one_line(text)).collect();
+            vec![each.verdict.to_string(), name.to_string(), lines.join("\n")]
+        };
+        grid(None, findings.iter().map(row))?;
+    }
+    let problems = findings.iter().filter(|(_, each)| each.verdict == Verdict::Problem).count();
+    ensure!(problems == 0, "{} found", counted(problems as u64, "problem"));
+    Ok(())
+}
+
+fn masked(setting: &Effective) -> Effective {
+    let mut setting = setting.clone();
+    if let Ok(mut url) = url::Url::parse(&setting.value)
+        && (url.password().is_some() || !url.username().is_empty())
+    {
+        // Some providers put the token in the user name.
+        url.set_username("***").and_then(|()| url.set_password(Some("***"))).ok();
+        setting.value = url.into();
+    }
+    setting
+}
+
+fn check_all(config: &Config) -> Vec<(&'static str, Finding)> {
+    vec![
+        ("settings", settings(config)),
+        ("permissions", permissions(&config.data_dir)),
+        ("disk space", disk_space(config)),
+        ("file limit", file_limit(config)),
+        ("database", database(&config.data_dir.join(DATABASE_FILE))),
+        ("server", server(config)),
+        ("mail", mail(config)),
+        ("backups", scheduled_backups(config)),
+    ]
+}
+
+fn settings(config: &Config) -> Finding {
+    if let Err(error) = config.network.extra_roots().and_then(|_| config.portal.logo()) {
+        return problem(format!("{error:#}"), "Correct the path or the file.");
+    }
+    match &config.public_url {
+        Some(_) => fine("all are valid"),
+        None => warning(
+            format!("links for customers lead to {}", config.link_base()),
+            "Set public_url to the address of your proxy.",
+        ),
+    }
+}
+
+fn permissions(dir: &Path) -> Finding {
+    let Ok(metadata) = dir.metadata() else {
+        return warning(format!("{} does not exist yet", dir.display()), "`redial serve` creates it.");
+    };
+    if let Err(error) = access(dir, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK) {
+        return problem(format!("{}: {error}", dir.display()), "Run this as root, or as the user that runs Redial.");
+    }
+    for (path, mode) in [(dir.to_path_buf(), "700"), (admin_key_path(dir), "600"), (dir.join(DATABASE_FILE), "600")] {
+        let Ok(file) = path.metadata() else { continue };
+        if file.mode() & 0o077 != 0 {
+            return problem(
+                format!("others can get at {}, and so at secrets", path.display()),
+                format!("chmod {mode} {}", path.display()),
+            );
+        }
+        if file.uid() != metadata.uid() {
+            return problem(
+                format!("{} has another owner than its directory", path.display()),
+                format!("chown -R {} {}", metadata.uid(), dir.display()),
+            );
+        }
+    }
+    fine(format!("only its owner can use {}", dir.display()))
+}
+
+fn disk_space(config: &Config) -> Finding {
+    let Some(disk) = config.data_dir.ancestors().chain([Path::new(".")]).find_map(|dir| DiskUse::of(dir).ok()) else {
+        return problem("cannot be measured", "Check data_dir.");
+    };
+    let detail =
+        format!("{} free; the database takes {}", HumanBytes(disk.free_bytes), HumanBytes(disk.database_bytes));
+    match disk.free_bytes {
+        free if free < config.min_free_bytes => {
+            problem(detail, "Events are refused below storage.min_free_bytes. Free some space.")
+        }
+        free if free < config.alerts.free_bytes => warning(detail, "Grow the disk, or shorten retention.keep."),
+        _ => fine(detail),
+    }
+}
+
+fn file_limit(config: &Config) -> Finding {
+    let needed = 2 * config.delivery.max_workers as u64 + SPARE_DESCRIPTORS;
+    match rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum {
+        Some(limit) if limit < needed => problem(
+            format!("{limit} open files here; the pool needs {needed}"),
+            format!("Raise it: LimitNOFILE={needed} in the unit, or ulimit -Hn."),
+        ),
+        _ => fine(format!("at least the {needed} open files that the pool needs")),
+    }
+}
+
+fn database(path: &Path) -> Finding {
+    if !path.try_exists().unwrap_or(true) {
+        return warning("there is none yet", "`redial serve` creates it.");
+    }
+    match backup::verify(path) {
+        Ok(format) => fine(format!("intact, format {format}")),
+        Err(error) => {
+            problem(format!("{error:#}"), "If it is damaged, stop Redial and run `redial restore --force BACKUP`.")
+        }
+    }
+}
+
+fn server(config: &Config) -> Finding {
+    match Client::new(&config.local_url(), "none").get("/health") {
+        Ok(_) => fine(format!("healthy at {}", config.local_url())),
+        Err(error) if error.is::<super::client::Refusal>() => problem(error, "See its log: journalctl -u redial"),
+        Err(_) => warning(format!("nothing answers at {}", config.local_url()), "Start it: systemctl start redial"),
+    }
+}
+
+fn mail(config: &Config) -> Finding {
+    let remedy = "Check the host, port and login in mail.smtp_url.";
+    match mail_transport::from_config(config)
+        .and_then(|transport| Ok(transport.map(|transport| transport.test_connection()).transpose()?))
+    {
+        Ok(None) => warning("not set up, so nobody hears of failing endpoints", "Set mail.smtp_url and mail.from."),
+        Ok(Some(true)) if config.mail.operator.is_empty() => {
+            warning("the mail server answers, but alerts go to nobody", "Set mail.operator.")
+        }
+        Ok(Some(true)) => fine("the mail server answers"),
+        Ok(Some(false)) => problem("the mail server does not answer", remedy),
+        Err(error) => problem(error, remedy),
+    }
+}
+
+fn scheduled_backups(config: &Config) -> Finding {
+    match (config.backup.interval, backups::list(&config.backup.dir).pop()) {
+        (None, _) => warning("none are scheduled", "Set backup.interval, or replicate the database."),
+        (Some(_), None) => warning(
+            format!("there is none in {} yet", config.backup.dir.display()),
+            "A running server takes the first at once; see its log.",
+        ),
+        (Some(interval), Some((at, _))) => {
+            fine(format!("every {}; the newest is of {}", in_words(interval), at.for_people()))
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The command line. Commands that talk to a running server do so through its HTTP API.
+
+mod app;
+mod backup;
+mod catch_up;
+mod client;
+mod deliveries;
+mod demo;
+mod doctor;
+mod endpoint;
+mod key;
+mod listen;
+mod options;
+mod output;
+mod portal;
+mod receiver;
+mod replay;
+mod restore;
+mod send;
+mod serve;
+mod status;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::options::Options;
+
+/// A self-hosted webhook sender: one binary, one SQLite file.
+#[derive(Parser)]
+#[command(name = "redial", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve,
+    /// Start a throwaway server with sample customers, and print links into it
+    Demo,
+    /// Show the backlog, failures, disk, mail and backups
+    Status,
+    /// Manage apps, one for each customer
+    #[command(subcommand)]
+    App(app::Command),
+    /// Manage an app's endpoints
+    #[command(subcommand)]
+    Endpoint(endpoint::Command),
+    /// Publish one event, or a JSON Lines file of them
+    Send(send::Args),
+    /// Show an app's recent deliveries
+    Deliveries(deliveries::Args),
+    /// Send a logged event again
+    Replay(replay::Args),
+    /// Resend all that one endpoint, one app or every app missed
+    CatchUp(catch_up::Args),
+    /// Print a link to an app's portal
+    Portal(portal::Args),
+    /// Manage API keys
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Stop all sending; publishing goes on
+    Hold,
+    /// Start sending again after a hold or a restore
+    Resume,
+    /// Receive webhooks locally, print them and verify their signatures
+    Listen(listen::Args),
+    /// Check the installation, and print the settings in force
+    Doctor,
+    /// Write a verified copy of the database, live or not
+    Backup(backup::Args),
+    /// Put a backup in place, with sending on hold
+    Restore(restore::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a directory
+    #[command(hide = true)]
+    Man { dir: std::path::PathBuf },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    match run(command, &options) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has seen enough.
+        Err(error) if error.downcast_ref::<output::Closed>().is_some() => ExitCode::SUCCESS,
+        Err(error) => {
+            writeln!(io::stderr(), "redial: {}", crate::domain::names::one_line(&format!("{error:#}"))).ok();
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command, options: &Options) -> Result<()> {
+    match command {
+        Command::Serve => serve::run(options),
+        Command::Demo => demo::run(options),
+        Command::Status => status::run(options),
+        Command::App(command) => app::run(command, options),
+        Command::Endpoint(command) => endpoint::run(command, options),
+        Command::Send(args) => send::run(args, options),
+        Command::Deliveries(args) => deliveries::run(args, options),
+        Command::Replay(args) => replay::run(args, options),
+        Command::CatchUp(args) => catch_up::run(args, options),
+        Command::Portal(args) => portal::run(args, options),
+        Command::Key(command) => key::run(command, options),
+        Command::Hold => status::set_hold(true, options),
+        Command::Resume => status::set_hold(false, options),
+        Command::Listen(args) => listen::run(args, options),
+        Command::Doctor => doctor::run(options),
+        Command::Backup(args) => backup::run(args, options),
+        Command::Restore(args) => restore::run(args, options),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "redial", &mut script);
+            output::print(String::from_utf8_lossy(&script))
+        }
+        Command::Man { dir } => Ok(clap_mangen::generate_to(Cli::command(), dir)?),
+    }
+}

@@ -1,0 +1,55 @@
+//! The flags that every command takes, and the settings that follow from them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::config::{Config, Source};
+
+const SYSTEM_CONFIG: &str = "/etc/redial/redial.toml";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Options {
+    /// A settings file. Repeat it to lay a profile over your own [default: /etc/redial/redial.toml, if there is one]
+    #[arg(long, global = true, env = "REDIAL_CONFIG", value_name = "FILE")]
+    config: Vec<PathBuf>,
+    /// Where the database and admin.key are
+    #[arg(long, global = true, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// The server's address and port
+    #[arg(long, global = true, value_name = "ADDRESS")]
+    pub listen: Option<String>,
+    /// Allow http and loopback endpoints, and do not look host names up on save
+    #[arg(long, global = true)]
+    dev: bool,
+    /// The server to talk to, if it is not the one in the settings
+    #[arg(long, global = true, env = "REDIAL_URL")]
+    pub url: Option<url::Url>,
+    /// The key to use, if not the one in admin.key
+    #[arg(long, global = true, env = "REDIAL_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Options {
+    pub fn config(&self) -> Result<Config> {
+        let mut source = Source::default();
+        // One that exists but cannot be read is an error, not a reason to use the defaults.
+        if self.config.is_empty() && Path::new(SYSTEM_CONFIG).try_exists().unwrap_or(true) {
+            source.add_file(Path::new(SYSTEM_CONFIG))?;
+        }
+        self.config.iter().try_for_each(|path| source.add_file(path))?;
+        source.add_environment(
+            std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())),
+        );
+        for (key, flag, value) in [("data_dir", "--data-dir", &self.data_dir), ("listen", "--listen", &self.listen)] {
+            if let Some(value) = value {
+                source.set(key, value, flag);
+            }
+        }
+        Config::from_source(source, self.dev)
+    }
+}

@@ -1,0 +1,104 @@
+//! `redial serve`
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::options::Options;
+use super::output::print;
+use crate::clock::SystemClock;
+use crate::config::{Config, LogFormat, VERSION};
+use crate::data_dir::admin_key_path;
+use crate::delivery::dns::SystemDns;
+use crate::server::Server;
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+pub fn run(options: &Options) -> Result<()> {
+    let config = options.config()?;
+    start_logging(config.log_format, config.log_level);
+    let socket = listenfd::ListenFd::from_env().take_tcp_listener(0).context("cannot use the socket from systemd")?;
+    run_until_signalled(
+        || {
+            let server = Server::start(config, socket, Arc::new(SystemClock), Arc::new(SystemDns))?;
+            greet(server.config());
+            Ok(server)
+        },
+        || {},
+    )
+}
+
+pub fn start_logging(format: LogFormat, level: tracing::Level) {
+    let logger = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(level)
+        .with_target(false)
+        .log_internal_errors(false);
+    match format {
+        LogFormat::Text => logger.init(),
+        LogFormat::Json => logger.json().flatten_event(true).init(),
+    }
+}
+
+/// Runs the server until SIGTERM or SIGINT, calling `each_second` meanwhile.
+pub fn run_until_signalled(start: impl FnOnce() -> Result<Server>, mut each_second: impl FnMut()) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+    // Before the server starts, so that no signal can find it with work in flight and no handler.
+    let (mut terminate, mut interrupt) = runtime.block_on(async {
+        signal(SignalKind::terminate()).and_then(|first| Ok((first, signal(SignalKind::interrupt())?)))
+    })?;
+    let server = start()?;
+    notify(NotifyState::Ready);
+    let has_watchdog = sd_notify::watchdog_enabled().is_some();
+    runtime.block_on(async {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => return,
+                _ = interrupt.recv() => return,
+                () = tokio::time::sleep(CHECK_INTERVAL) => {}
+            }
+            if let Err(error) = server.check() {
+                // A graceful stop could hang on the broken part. Whatever was acknowledged is on disk.
+                tracing::error!(%error, "exiting, to be restarted");
+                std::process::exit(1);
+            }
+            if has_watchdog && server.is_turning() {
+                notify(NotifyState::Watchdog);
+            }
+            each_second();
+        }
+    });
+    tracing::info!("stopping; attempts in flight will finish first");
+    notify(NotifyState::Stopping);
+    drop(server);
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn notify(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!(%error, "cannot notify systemd");
+    }
+}
+
+fn greet(config: &Config) {
+    if config.dev {
+        tracing::warn!("--dev: http and loopback endpoints are allowed, and host names are not looked up on save");
+    }
+    if config.mail.smtp_url.is_none() {
+        tracing::warn!("mail.smtp_url is not set, so no mail will be sent about failing endpoints");
+    }
+    let (url, key_path) = (config.local_url(), admin_key_path(&config.data_dir).display().to_string());
+    if config.log_format == LogFormat::Json {
+        return tracing::info!(version = VERSION, url, admin_key = key_path, "listening");
+    }
+    let quoted_path = format!("'{}'", key_path.replace('\'', r"'\''"));
+    let greeting = format!(
+        "Redial {VERSION} is listening on {url}\n  Console:    {url}/console\n  Admin key:  {key_path}\n  \
+         Try it:     curl {url}/api/v1/app -H \"Authorization: Bearer $(cat {quoted_path})\" -d '{{\"name\": \"Acme\", \"uid\": \"acme\"}}'"
+    );
+    print(greeting).ok();
+}

@@ -1,0 +1,59 @@
+//! `redial status`, `redial hold` and `redial resume`
+
+use anyhow::{Result, ensure};
+use indicatif::HumanBytes;
+use serde_json::json;
+
+use super::client::Client;
+use super::options::Options;
+use super::output::{cell, grid, print};
+
+pub fn run(options: &Options) -> Result<()> {
+    let status = Client::from_options(options)?.get("/admin/status")?;
+    let field = |name: &str| cell(&status[name]);
+    let bytes = |name: &str| HumanBytes(status[name].as_u64().unwrap_or_default());
+    if options.json {
+        print(&status)?;
+    } else {
+        let sending = status["onHoldSince"].as_str().map_or("on".into(), |since| format!("ON HOLD since {since}"));
+        let mail = match status["mailError"].as_str() {
+            _ if status["mailConfigured"] == false => "not set up".into(),
+            Some(_) => format!("{} waiting; last error: {}", field("mailWaiting"), field("mailError")),
+            None => format!("{} waiting", field("mailWaiting")),
+        };
+        let day = format!(
+            "{} events, {} attempts, {} failed",
+            field("eventsLastDay"),
+            field("attemptsLastDay"),
+            field("failedAttemptsLastDay")
+        );
+        let mut rows = vec![
+            ("Version", field("version")),
+            ("Sending", sending),
+            (
+                "Backlog",
+                format!("{} open; the oldest due has waited {} s", field("backlog"), field("oldestDueSeconds")),
+            ),
+            ("Last 24 hours", day),
+            ("Endpoints", format!("{} failing, {} turned off", field("failingEndpoints"), field("turnedOffEndpoints"))),
+            ("Workers", format!("{}, {} busy", field("workers"), field("inFlight"))),
+            ("Disk", format!("{} used, {} free", bytes("databaseBytes"), bytes("freeBytes"))),
+            ("Mail", mail),
+            ("Last backup", field("lastBackupAt")),
+        ];
+        rows.extend(status["alerts"].as_array().into_iter().flatten().map(|alert| ("Alert", cell(&alert["message"]))));
+        grid(None, rows.into_iter().map(|(heading, text)| vec![heading.into(), text]))?;
+    }
+    ensure!(status["problem"].is_null(), field("problem"));
+    Ok(())
+}
+
+pub fn set_hold(on_hold: bool, options: &Options) -> Result<()> {
+    Client::from_options(options)?.call(if on_hold { "PUT" } else { "DELETE" }, "/admin/hold", "")?;
+    let text = if on_hold {
+        "Sending is on hold. Publishing goes on; `redial resume` sends it all."
+    } else {
+        "Sending has resumed."
+    };
+    options.say(&json!({ "onHold": on_hold }), text)
+}

@@ -1,0 +1,285 @@
+//! Settings: their names, defaults and meaning. `packaging/redial.toml` is the annotated reference.
+
+mod source;
+mod values;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use ipnet::IpNet;
+use lettre::message::Mailbox;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use url::Url;
+
+pub use self::source::{Effective, Source};
+use self::values::*;
+use crate::domain::address::AddressPolicy;
+use crate::domain::headers::HeaderRules;
+use crate::domain::holds::ExpiryRules;
+use crate::domain::ids::AppId;
+use crate::domain::retry::RetryRules;
+use crate::domain::streak::FailingRules;
+use crate::domain::word_enum;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+const MIB: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub listen: SocketAddr,
+    pub data_dir: PathBuf,
+    /// An origin. Unset, links go to `listen`.
+    pub public_url: Option<String>,
+    pub dev: bool,
+    pub delivery: DeliveryConfig,
+    pub retry: RetryRules,
+    pub expiry: ExpiryRules,
+    pub headers: HeaderRules,
+    pub failing: FailingRules,
+    pub limits: Limits,
+    pub keep_unsubscribed: bool,
+    pub network: NetworkConfig,
+    pub mail: MailConfig,
+    pub portal: PortalConfig,
+    pub backup: BackupConfig,
+    pub alerts: AlertConfig,
+    pub min_free_bytes: u64,
+    pub log_format: LogFormat,
+    pub log_level: tracing::Level,
+    pub effective: Vec<Effective>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DeliveryConfig {
+    pub timeout: Duration,
+    pub poll_interval: Duration,
+    pub send_immediately: bool,
+    pub max_per_endpoint: usize,
+    pub workers: usize,
+    pub max_workers: usize,
+    pub envelope: bool,
+    pub strict_reply: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    pub replays_per_hour: usize,
+    pub bulk_replay: bool,
+    pub test_cooldown: Duration,
+    pub endpoints_per_app: usize,
+    pub payload_bytes: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct NetworkConfig {
+    customers: AddressPolicy,
+    operational: AddressPolicy,
+    pub resolve_on_save: bool,
+    ca_file: Option<PathBuf>,
+}
+
+impl NetworkConfig {
+    pub fn policy(&self, app_id: AppId) -> &AddressPolicy {
+        if app_id == AppId::OPERATIONAL { &self.operational } else { &self.customers }
+    }
+
+    /// The certificates in `network.ca_file`.
+    pub fn extra_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let Some(path) = &self.ca_file else { return Ok(Vec::new()) };
+        let roots = CertificateDer::pem_file_iter(path).and_then(|roots| roots.collect::<Result<Vec<_>, _>>());
+        let roots = roots.with_context(|| format!("cannot read network.ca_file {}", path.display()))?;
+        ensure!(!roots.is_empty(), "network.ca_file {} holds no PEM certificate", path.display());
+        Ok(roots)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct MailConfig {
+    pub smtp_url: Option<Url>,
+    pub from: Option<Mailbox>,
+    pub operator: Vec<Mailbox>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PortalConfig {
+    pub name: String,
+    logo_file: Option<PathBuf>,
+    pub accent_rgb: [u8; 3],
+    pub frame_origins: Vec<String>,
+    /// The operator's own page for webhooks.
+    pub home_url: Option<Url>,
+}
+
+impl PortalConfig {
+    /// The content type and bytes of `portal.logo_file`.
+    pub fn logo(&self) -> Result<Option<(&'static str, Vec<u8>)>> {
+        let Some(path) = &self.logo_file else { return Ok(None) };
+        let content_type = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("svg") => "image/svg+xml",
+            Some("png") => "image/png",
+            Some("jpg" | "jpeg") => "image/jpeg",
+            Some("webp") => "image/webp",
+            _ => bail!("bad value for portal.logo_file: expected an .svg, .png, .jpg or .webp file"),
+        };
+        let bytes = std::fs::read(path).with_context(|| format!("cannot read portal.logo_file {}", path.display()))?;
+        Ok(Some((content_type, bytes)))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct BackupConfig {
+    pub interval: Option<Duration>,
+    pub dir: PathBuf,
+    pub keep: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct AlertConfig {
+    pub backlog_after: Duration,
+    pub hold_after: Duration,
+    pub free_bytes: u64,
+}
+
+word_enum!(LogFormat { Text = "text", Json = "json" });
+
+impl Config {
+    pub fn from_source(mut source: Source, dev: bool) -> Result<Config> {
+        let s = &mut source;
+        let state_directory = std::env::var("STATE_DIRECTORY").unwrap_or_default();
+        let default_dir = state_directory.split(':').next().filter(|dir| !dir.is_empty()).unwrap_or("./redial-data");
+        let data_dir: PathBuf = s.one("data_dir", default_dir, text)?;
+        let config = Config {
+            listen: s.one("listen", "127.0.0.1:8071", socket_address)?,
+            public_url: s.optional("public_url", origin)?,
+            dev,
+            delivery: DeliveryConfig {
+                timeout: s.one("delivery.timeout", "10s", positive_duration)?,
+                poll_interval: s.one("delivery.poll_interval", "1m", positive_duration)?,
+                send_immediately: s.one("delivery.send_immediately", "true", flag)?,
+                max_per_endpoint: s.one("delivery.max_per_endpoint", "10", between(1, 1000))?,
+                workers: s.one("delivery.workers", "16", between(1, 10_000))?,
+                max_workers: s.one("delivery.max_workers", "512", between(1, 10_000))?,
+                envelope: s.one("delivery.envelope", "false", flag)?,
+                strict_reply: s.one("delivery.strict_reply", "false", flag)?,
+            },
+            retry: RetryRules {
+                schedule: s.list("delivery.retry_schedule", "1m, 5m, 30m, 2h, 6h, 12h, 24h", duration)?,
+                jitter: s.one("delivery.jitter", "0", fraction)?,
+                honor_retry_after: s.one("delivery.honor_retry_after", "false", flag)?,
+            },
+            expiry: ExpiryRules {
+                held_after: s.one("delivery.expire_held_after", "24h", duration)?,
+                any_after: s.one("delivery.expire_after", "", duration_or_never)?,
+                retention: s.one("retention.keep", "30d", positive_duration)?,
+            },
+            keep_unsubscribed: s.one("retention.keep_unsubscribed", "false", flag)?,
+            headers: HeaderRules {
+                user_agent: s.one("headers.user_agent", &format!("Redial/{VERSION}"), header_value)?,
+                id: s.list("headers.id", "", header_name)?,
+                attempt: s.list("headers.attempt", "", header_name)?,
+                timestamp: s.list("headers.timestamp", "", header_name)?,
+                signature: s.list("headers.signature", "", header_name)?,
+            },
+            failing: FailingRules {
+                warn_after: s.one("failing.warn_after", "1d", duration_or_never)?,
+                turn_off_after: s.one("failing.turn_off_after", "3d", duration)?,
+                turn_off_failures: s.one("failing.turn_off_failures", "10", between(1, 1_000_000_000))? as u32,
+                turn_off_on_410: s.one("failing.turn_off_on_410", "false", flag)?,
+            },
+            limits: Limits {
+                replays_per_hour: s.one("limits.replays_per_hour", "200", between(1, 1_000_000))?,
+                bulk_replay: s.one("limits.bulk_replay", "true", flag)?,
+                test_cooldown: s.one("limits.test_cooldown", "30s", duration)?,
+                endpoints_per_app: s.one("limits.endpoints_per_app", "20", between(1, 10_000))?,
+                payload_bytes: s.one("limits.payload_bytes", "1048576", between(2, 16 * MIB))?,
+            },
+            network: network_config(s, dev)?,
+            mail: MailConfig {
+                smtp_url: s.optional("mail.smtp_url", smtp_url)?,
+                from: s.optional("mail.from", mailbox)?,
+                operator: s.list("mail.operator", "", mailbox)?,
+            },
+            portal: PortalConfig {
+                name: s.one("portal.name", "Redial", text)?,
+                logo_file: s.optional("portal.logo_file", text)?,
+                accent_rgb: s.one("portal.accent_color", "#4f46e5", colour)?,
+                frame_origins: s.list("portal.frame_origins", "", origin)?,
+                home_url: s.optional("portal.home_url", web_url)?,
+            },
+            backup: BackupConfig {
+                interval: s.one("backup.interval", "never", duration_or_never)?,
+                dir: s.one("backup.dir", &data_dir.join("backups").to_string_lossy(), text)?,
+                keep: s.one("backup.keep", "7", between(1, 10_000))?,
+            },
+            alerts: AlertConfig {
+                backlog_after: s.one("alerts.backlog_after", "30m", positive_duration)?,
+                hold_after: s.one("alerts.hold_after", "1h", positive_duration)?,
+                free_bytes: s.one("alerts.free_bytes", "1073741824", between(0, usize::MAX))? as u64,
+            },
+            min_free_bytes: s.one("storage.min_free_bytes", "134217728", between(MIB, usize::MAX))? as u64,
+            log_format: s.one("log.format", "text", str::parse)?,
+            log_level: s.one("log.level", "info", |text| {
+                text.parse().map_err(|_| "expected error, warn, info or debug".into())
+            })?,
+            data_dir,
+            effective: source.finish()?,
+        };
+        config.check_together()?;
+        Ok(config)
+    }
+
+    fn check_together(&self) -> Result<()> {
+        ensure!(
+            self.delivery.workers <= self.delivery.max_workers,
+            "delivery.workers must not exceed delivery.max_workers"
+        );
+        ensure!(
+            self.mail.smtp_url.is_none() || self.mail.from.is_some(),
+            "mail.smtp_url needs mail.from, the sender's address"
+        );
+        for (key, span) in [("delivery.expire_after", self.expiry.any_after), ("backup.interval", self.backup.interval)]
+        {
+            ensure!(span != Some(Duration::ZERO), "bad value for {key}: expected a duration above zero, or \"never\"");
+        }
+        Ok(())
+    }
+
+    /// Where this machine reaches the server.
+    pub fn local_url(&self) -> String {
+        let mut address = self.listen;
+        match address {
+            SocketAddr::V4(_) if address.ip().is_unspecified() => address.set_ip(std::net::Ipv4Addr::LOCALHOST.into()),
+            SocketAddr::V6(_) if address.ip().is_unspecified() => address.set_ip(std::net::Ipv6Addr::LOCALHOST.into()),
+            _ => {}
+        }
+        format!("http://{address}")
+    }
+
+    /// The base of links that customers get.
+    pub fn link_base(&self) -> String {
+        self.public_url.clone().unwrap_or_else(|| self.local_url())
+    }
+}
+
+fn network_config(s: &mut Source, dev: bool) -> Result<NetworkConfig> {
+    let mut customers = AddressPolicy {
+        allow_http: s.one("network.allow_http", "false", flag)? || dev,
+        allow: s.list("network.allow", "", network)?,
+        allow_with_http: Vec::new(),
+    };
+    if dev {
+        customers.allow.extend(["127.0.0.0/8".parse::<IpNet>()?, "::1/128".parse()?]);
+    }
+    Ok(NetworkConfig {
+        operational: AddressPolicy {
+            allow_with_http: s.list("network.allow_operational", "", network)?,
+            ..customers.clone()
+        },
+        customers,
+        resolve_on_save: s.one("network.resolve_on_save", "true", flag)? && !dev,
+        ca_file: s.optional("network.ca_file", text)?,
+    })
+}

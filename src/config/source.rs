@@ -1,0 +1,149 @@
+//! Gathers raw settings from files, the environment and flags, and remembers where each came from.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+const ENV_PREFIX: &str = "REDIAL_";
+/// Variables of the command line itself.
+const NOT_SETTINGS: [&str; 3] = ["CONFIG", "URL", "TOKEN"];
+
+struct Given {
+    /// One item for a plain value.
+    items: Vec<String>,
+    is_array: bool,
+    origin: String,
+}
+
+/// A setting as it is in force.
+#[derive(Clone, Debug)]
+pub struct Effective {
+    pub key: &'static str,
+    pub value: String,
+    pub origin: String,
+}
+
+/// Later additions override earlier ones.
+#[derive(Default)]
+pub struct Source {
+    given: BTreeMap<String, Given>,
+    effective: Vec<Effective>,
+}
+
+impl Source {
+    pub fn add_file(&mut self, path: &Path) -> Result<()> {
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read the settings file {}", path.display()))?;
+        self.add_toml(&text, &path.display().to_string())
+    }
+
+    pub fn add_toml(&mut self, text: &str, origin: &str) -> Result<()> {
+        // The parser's own rendering quotes the line, which may hold the mail password.
+        let table = text.parse().map_err(|error: toml::de::Error| {
+            let line =
+                1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count();
+            anyhow!("{origin}, line {line}, is not valid TOML: {}", error.message())
+        })?;
+        let mut file = Source::default();
+        file.add_table("", table, origin)?;
+        self.given.append(&mut file.given);
+        Ok(())
+    }
+
+    fn add_table(&mut self, prefix: &str, table: toml::Table, origin: &str) -> Result<()> {
+        let text = |value: toml::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        for (name, value) in table {
+            let key = format!("{prefix}{}", name.trim().to_ascii_lowercase());
+            let (items, is_array) = match value {
+                toml::Value::Table(table) => {
+                    self.add_table(&format!("{key}."), table, origin)?;
+                    continue;
+                }
+                toml::Value::Array(items) => (items.into_iter().map(text).collect(), true),
+                value => (vec![text(value)], false),
+            };
+            if self.given.insert(key.clone(), Given { items, is_array, origin: origin.into() }).is_some() {
+                bail!("the setting {key} is given twice in {origin}");
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_environment(&mut self, variables: impl IntoIterator<Item = (String, String)>) {
+        for (name, value) in variables {
+            if let Some(rest) = name.strip_prefix(ENV_PREFIX).filter(|rest| !NOT_SETTINGS.contains(rest)) {
+                self.set(&rest.to_ascii_lowercase().replace("__", "."), &value, &name);
+            }
+        }
+    }
+
+    pub fn set(&mut self, key: &str, value: &str, origin: &str) {
+        self.given.insert(key.into(), Given { items: vec![value.into()], is_array: false, origin: origin.into() });
+    }
+
+    fn take(&mut self, key: &'static str, default: &str) -> Given {
+        let default = || Given { items: vec![default.into()], is_array: false, origin: "default".into() };
+        let given = self.given.remove(key).unwrap_or_else(default);
+        self.effective.push(Effective {
+            key,
+            value: given.items.join(", ").trim().into(),
+            origin: given.origin.clone(),
+        });
+        given
+    }
+
+    pub(super) fn one<T>(
+        &mut self,
+        key: &'static str,
+        default: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<T> {
+        let given = self.take(key, default);
+        let parsed = if given.is_array {
+            Err("expected one value, not a list".into())
+        } else {
+            parse(given.items.concat().trim())
+        };
+        parsed.map_err(|why| bad_value(key, &given.origin, &why))
+    }
+
+    /// Empty means unset.
+    pub(super) fn optional<T>(
+        &mut self,
+        key: &'static str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>> {
+        self.one(key, "", |text| (!text.is_empty()).then(|| parse(text)).transpose())
+    }
+
+    pub(super) fn list<T>(
+        &mut self,
+        key: &'static str,
+        default: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Vec<T>> {
+        let given = self.take(key, default);
+        let items = given.items.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|item| !item.is_empty());
+        items
+            .map(|item| parse(item).map_err(|why| bad_value(key, &given.origin, &format!("{item:?}: {why}"))))
+            .collect()
+    }
+
+    /// Refuses whatever no setting has claimed.
+    pub(super) fn finish(self) -> Result<Vec<Effective>> {
+        let Some((key, given)) = self.given.first_key_value() else { return Ok(self.effective) };
+        let leaf = key.rsplit('.').next().unwrap_or(key);
+        let distance =
+            |known: &&str| if known.rsplit('.').next() == Some(leaf) { 0 } else { strsim::levenshtein(known, key) };
+        let nearest =
+            self.effective.iter().map(|each| each.key).min_by_key(distance).filter(|known| distance(known) <= 4);
+        let advice =
+            nearest.map_or("`redial doctor` lists all settings".into(), |known| format!("did you mean {known}?"));
+        bail!("unknown setting {key:?} (in {}); {advice}", given.origin)
+    }
+}
+
+fn bad_value(key: &str, origin: &str, why: &str) -> anyhow::Error {
+    anyhow!("bad value for {key} (in {origin}): {why}")
+}

@@ -1,0 +1,76 @@
+//! The data directory: its lock, and the admin key that lives in it.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::domain::access::{KEY_PREFIX, new_token};
+use crate::store::DATABASE_FILE;
+
+const MIN_KEY_CHARS: usize = 24;
+
+/// Held by the one process that may use the directory. Claims live in memory, so a second server would send twice.
+pub struct DataDir {
+    path: PathBuf,
+    _lock: File,
+}
+
+pub fn admin_key_path(data_dir: &Path) -> PathBuf {
+    data_dir.join("admin.key")
+}
+
+impl DataDir {
+    /// Creates it if need be.
+    pub fn lock(path: &Path) -> Result<DataDir> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .with_context(|| format!("cannot create the data directory {}", path.display()))?;
+        let lock = File::open(path).with_context(|| format!("cannot open the data directory {}", path.display()))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(DataDir { path: path.into(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => {
+                bail!("another Redial is already using {}; stop it first, or choose another --data-dir", path.display())
+            }
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
+        }
+    }
+
+    /// SQLite would make the file readable by all, and gives its WAL whatever mode the file has.
+    pub fn create_database_file(&self) -> Result<()> {
+        let path = self.path.join(DATABASE_FILE);
+        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                Err(error).with_context(|| format!("cannot create {}", path.display()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A missing file gets a new key.
+    pub fn admin_key(&self) -> Result<String> {
+        let path = admin_key_path(&self.path);
+        if !path.exists() {
+            let write = || -> io::Result<()> {
+                let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
+                writeln!(file, "{}", new_token(KEY_PREFIX))?;
+                file.as_file().sync_all()?;
+                Ok(file.persist(&path).map(drop)?)
+            };
+            write().with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let key =
+            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?.trim().to_string();
+        let is_usable = key.len() >= MIN_KEY_CHARS && key.bytes().all(|byte| byte.is_ascii_graphic());
+        ensure!(
+            is_usable,
+            "{} must hold one key of at least {MIN_KEY_CHARS} ASCII characters; delete it to get a new one",
+            path.display()
+        );
+        Ok(key)
+    }
+}

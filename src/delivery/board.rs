@@ -1,0 +1,290 @@
+//! Where the dispatcher, the workers and the recorder meet, under one lock.
+//!
+//! A worker that finishes takes its next job right here, so a busy pool needs no other thread in between.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::job::Job;
+use super::pool::{Pool, Seat};
+use super::scheduler::{Pace, Scheduler};
+use crate::config::DeliveryConfig;
+use crate::domain::delivery::Lane;
+use crate::domain::ids::{DeliveryId, EndpointId};
+use crate::domain::time::Time;
+use crate::lifecycle::results::Finished;
+use crate::store::Effects;
+
+/// Sending stops at this many unwritten results, so a full disk does not make repeats without end.
+const MAX_UNWRITTEN: usize = 4096;
+/// A lane is read further once it is down to this many ready jobs.
+pub(super) const LOW_WATER_JOBS: usize = 8;
+/// Results wait this long for company, since nobody is waiting for their commit.
+const RESULT_LINGER: Duration = Duration::from_millis(10);
+const RESULTS_PER_COMMIT: usize = 512;
+
+/// News for the dispatcher.
+#[derive(Default)]
+pub(super) struct Inbox {
+    pub due: Vec<(EndpointId, Lane, Time)>,
+    pub released: Vec<DeliveryId>,
+    pub changed: HashSet<EndpointId>,
+    pub all_changed: bool,
+    /// Someone called while the dispatcher was awake, so it must look again before it sleeps.
+    pub poked: bool,
+}
+
+pub(super) struct State {
+    pub scheduler: Scheduler<Job>,
+    pub pool: Pool,
+    pub inbox: Inbox,
+    /// Lanes with more due rows than were read.
+    pub unread: HashSet<(EndpointId, Lane)>,
+    pub ready_bytes: usize,
+    pub stopping: bool,
+    /// `None` while the dispatcher is awake.
+    pub dispatcher_wakes_at: Option<Instant>,
+    pub dispatcher_turned_at: Instant,
+    results: Vec<Finished>,
+    unwritten: usize,
+    tests_recorded: u64,
+    trouble: Option<Trouble>,
+}
+
+impl State {
+    pub fn can_start(&self) -> bool {
+        !self.stopping && self.unwritten < MAX_UNWRITTEN && self.scheduler.has_runnable()
+    }
+
+    fn withdraw(&mut self, endpoint_id: EndpointId) {
+        for job in self.scheduler.withdraw(endpoint_id, Instant::now()) {
+            self.ready_bytes -= job.size_bytes();
+            self.inbox.released.push(job.claim.id);
+        }
+        self.inbox.changed.insert(endpoint_id);
+    }
+}
+
+/// Why deliveries are not going out or not being recorded.
+#[derive(Clone, Debug)]
+pub struct Trouble {
+    pub cause: String,
+    pub since: Instant,
+    pub last_seen: Instant,
+    pub restart_may_help: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PoolStats {
+    pub workers: usize,
+    pub in_flight: usize,
+}
+
+pub struct Board {
+    pub(super) state: Mutex<State>,
+    pub(super) dispatcher_wake: Condvar,
+    results_wake: Condvar,
+    test_recorded: Condvar,
+}
+
+impl Board {
+    pub fn new(config: &DeliveryConfig) -> Board {
+        let state = State {
+            scheduler: Scheduler::new(config.max_per_endpoint, config.max_workers),
+            pool: Pool::new(config.workers, config.max_workers),
+            inbox: Inbox::default(),
+            unread: HashSet::new(),
+            ready_bytes: 0,
+            stopping: false,
+            dispatcher_wakes_at: None,
+            dispatcher_turned_at: Instant::now(),
+            results: Vec::new(),
+            unwritten: 0,
+            tests_recorded: 0,
+            trouble: None,
+        };
+        Board {
+            state: Mutex::new(state),
+            dispatcher_wake: Condvar::new(),
+            results_wake: Condvar::new(),
+            test_recorded: Condvar::new(),
+        }
+    }
+
+    /// Runs before the commit is answered, so once a pause has returned, nothing that it cancelled can still start.
+    pub fn after_commit(&self, effects: &Effects) {
+        if effects.due.is_empty() && effects.changed.is_empty() && !effects.hold_changed {
+            return;
+        }
+        let mut state = self.state.lock();
+        state.inbox.due.extend(&effects.due);
+        effects.changed.iter().for_each(|id| state.withdraw(*id));
+        if effects.hold_changed {
+            state.scheduler.endpoints().into_iter().for_each(|id| state.withdraw(id));
+            state.inbox.all_changed = true;
+        }
+        self.wake_dispatcher(&mut state);
+    }
+
+    pub fn announce_due(&self, lanes: Vec<(EndpointId, Lane, Time)>) {
+        let mut state = self.state.lock();
+        state.inbox.due.extend(lanes);
+        self.wake_dispatcher(&mut state);
+    }
+
+    pub fn check_clock(&self) {
+        self.announce_due(Vec::new());
+    }
+
+    fn wake_dispatcher(&self, state: &mut State) {
+        if state.dispatcher_wakes_at.take().is_some() {
+            self.dispatcher_wake.notify_one();
+        } else {
+            state.inbox.poked = true;
+        }
+    }
+
+    fn wake_dispatcher_by(&self, state: &mut State, deadline: Instant) {
+        if state.dispatcher_wakes_at.is_some_and(|planned| planned > deadline) {
+            self.wake_dispatcher(state);
+        }
+    }
+
+    /// Blocks until there is a job. `None` tells the worker to end.
+    pub(super) fn next_job(&self, seat: &Arc<Seat>, done: Option<(Finished, Pace)>) -> Option<(Lane, Job)> {
+        let mut state = self.state.lock();
+        if let Some((finished, pace)) = done {
+            self.hand_in(&mut state, seat, finished, pace);
+        }
+        loop {
+            if let Some(job) = self.take_job(&mut state, seat) {
+                return Some(job);
+            }
+            if state.stopping || !Pool::wait_for_work(&mut state, seat) {
+                state.pool.leave();
+                return None;
+            }
+        }
+    }
+
+    fn hand_in(&self, state: &mut State, seat: &Seat, finished: Finished, pace: Pace) {
+        state.pool.end_job(seat);
+        state.scheduler.finish(finished.endpoint_id, finished.lane, pace, Instant::now());
+        state.results.push(finished);
+        state.unwritten += 1;
+        if matches!(state.results.len(), 1 | RESULTS_PER_COMMIT) {
+            self.results_wake.notify_one();
+        }
+    }
+
+    fn take_job(&self, state: &mut MutexGuard<State>, seat: &Seat) -> Option<(Lane, Job)> {
+        let now = Instant::now();
+        let started = state.can_start().then(|| state.scheduler.start(now)).flatten();
+        if let Some(rest_end) = state.scheduler.next_rest_end() {
+            self.wake_dispatcher_by(state, rest_end);
+        }
+        let (endpoint_id, lane, job) = started?;
+        state.pool.begin_job(seat, now);
+        state.ready_bytes -= job.size_bytes();
+        if state.scheduler.ready_in(endpoint_id, lane) <= LOW_WATER_JOBS && state.unread.remove(&(endpoint_id, lane)) {
+            state.inbox.due.push((endpoint_id, lane, Time::EPOCH));
+            self.wake_dispatcher(state);
+        }
+        if state.can_start() && !state.pool.wake_one() {
+            self.wake_dispatcher_by(state, now + Pool::GROWTH_CHECK);
+        }
+        Some((lane, job))
+    }
+
+    /// Blocks until there are results. `None` once all work has stopped.
+    pub(super) fn next_results(&self) -> Option<Vec<Finished>> {
+        let mut state = self.state.lock();
+        while state.results.is_empty() {
+            if state.stopping && state.scheduler.in_flight() == 0 {
+                return None;
+            }
+            self.results_wake.wait(&mut state);
+        }
+        if state.results.len() < RESULTS_PER_COMMIT {
+            self.results_wake.wait_for(&mut state, RESULT_LINGER);
+        }
+        let count = state.results.len().min(RESULTS_PER_COMMIT);
+        Some(state.results.drain(..count).collect())
+    }
+
+    /// These results have committed, so their claims can go.
+    pub(super) fn release(&self, recorded: &[Finished], still_due: Vec<(EndpointId, Lane, Time)>) {
+        let mut state = self.state.lock();
+        state.unwritten -= recorded.len();
+        state.inbox.released.extend(recorded.iter().map(|finished| finished.id));
+        state.inbox.due.extend(still_due);
+        if recorded.iter().any(|finished| finished.lane == Lane::Test) {
+            state.tests_recorded += 1;
+            self.test_recorded.notify_all();
+        }
+        self.wake_dispatcher(&mut state);
+    }
+
+    /// Waits until more tests than `seen` have been recorded, or for `patience`. Returns the count.
+    pub fn await_test(&self, seen: u64, patience: Duration) -> u64 {
+        let mut state = self.state.lock();
+        self.test_recorded.wait_while_for(&mut state, |state| state.tests_recorded == seen, patience);
+        state.tests_recorded
+    }
+
+    pub(super) fn report_trouble(&self, cause: String, restart_may_help: bool) {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let since = state.trouble.as_ref().filter(|known| known.is_current()).map(|known| known.since);
+        if since.is_none() {
+            tracing::error!(cause, "deliveries are held up");
+        }
+        state.trouble = Some(Trouble { cause, since: since.unwrap_or(now), last_seen: now, restart_may_help });
+    }
+
+    pub(super) fn clear_trouble(&self) {
+        self.state.lock().trouble = None;
+    }
+
+    pub fn trouble(&self) -> Option<Trouble> {
+        self.state.lock().trouble.clone().filter(Trouble::is_current)
+    }
+
+    pub fn dispatcher_silent_for(&self) -> Duration {
+        self.state.lock().dispatcher_turned_at.elapsed()
+    }
+
+    pub fn pool_stats(&self) -> PoolStats {
+        let state = self.state.lock();
+        PoolStats { workers: state.pool.size(), in_flight: state.scheduler.in_flight() }
+    }
+
+    /// Nothing is due, in flight or unrecorded.
+    pub fn is_idle(&self) -> bool {
+        let state = self.state.lock();
+        state.dispatcher_wakes_at.is_some()
+            && state.scheduler.ready_count() + state.scheduler.in_flight() + state.unwritten == 0
+    }
+
+    /// Starts nothing more. Requests in flight finish, and the recorder ends once it has written their results.
+    pub fn stop(&self) {
+        let mut state = self.state.lock();
+        state.stopping = true;
+        state.pool.wake_all();
+        self.wake_dispatcher(&mut state);
+        self.results_wake.notify_one();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.state.lock().stopping
+    }
+}
+
+impl Trouble {
+    /// Whoever is in trouble says so again at each try, and tries more often than this.
+    fn is_current(&self) -> bool {
+        self.last_seen.elapsed() < Duration::from_secs(5)
+    }
+}

@@ -1,0 +1,254 @@
+//! Reads due deliveries a little ahead of the workers, and claims them. Memory does not grow with the backlog: it
+//! holds one due time per lane that has work, and a few jobs for each.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::board::{Board, Inbox, LOW_WATER_JOBS};
+use super::job::{Job, Target};
+use super::pool::{self, Pool};
+use super::sender::Sender;
+use crate::clock::Clock;
+use crate::domain::delivery::Lane;
+use crate::domain::endpoint::EndpointState;
+use crate::domain::error::Result;
+use crate::domain::ids::{DeliveryId, EndpointId};
+use crate::domain::time::Time;
+use crate::store::Db;
+
+const READ_AHEAD_JOBS: usize = 32;
+/// Past this, lanes are read one job ahead and workers load payloads themselves.
+const READ_AHEAD_BYTES: usize = 16 << 20;
+const READ_AHEAD_PAYLOAD_BYTES: usize = 16 << 10;
+/// Lanes read in one turn, so that news is never kept waiting long.
+const LANES_PER_TURN: usize = 64;
+/// Also how soon a clock that was set is noticed.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const AFTER_ERROR: Duration = Duration::from_millis(500);
+/// An unused endpoint's connections are closed after this, or after a heartbeat when there are too many.
+const KEEP_CONNECTIONS: Duration = Duration::from_secs(30);
+
+type LaneKey = (EndpointId, Lane);
+
+/// When each lane next has a row that is not claimed.
+#[derive(Default)]
+struct Agenda {
+    by_lane: HashMap<LaneKey, Time>,
+    by_time: BTreeSet<(Time, LaneKey)>,
+}
+
+impl Agenda {
+    fn note(&mut self, key: LaneKey, due_at: Time) {
+        let due_at = if key.1.is_timed() { due_at } else { Time::EPOCH };
+        if self.by_lane.get(&key).is_none_or(|known| due_at < *known) {
+            if let Some(later) = self.by_lane.insert(key, due_at) {
+                self.by_time.remove(&(later, key));
+            }
+            self.by_time.insert((due_at, key));
+        }
+    }
+
+    fn next_due(&self) -> Option<Time> {
+        self.by_time.first().map(|(due_at, _)| *due_at)
+    }
+
+    fn pop_due(&mut self, now: Time) -> Option<LaneKey> {
+        self.next_due().filter(|due_at| *due_at <= now)?;
+        let (_, key) = self.by_time.pop_first()?;
+        self.by_lane.remove(&key);
+        Some(key)
+    }
+}
+
+struct Refill {
+    key: LaneKey,
+    jobs: Vec<Job>,
+    /// Of the first row that was left.
+    next_due: Option<Time>,
+}
+
+pub struct Dispatcher {
+    board: Arc<Board>,
+    sender: Arc<Sender>,
+    clock: Arc<dyn Clock>,
+    agenda: Agenda,
+    /// Only this thread releases claims, and only between reads. Otherwise a snapshot from before a result's commit
+    /// could show its delivery as both due and free.
+    claimed: HashSet<DeliveryId>,
+    targets: HashMap<EndpointId, (Arc<Target>, Instant)>,
+    tidied_at: Instant,
+}
+
+impl Dispatcher {
+    pub fn new(board: Arc<Board>, sender: Arc<Sender>, clock: Arc<dyn Clock>) -> Dispatcher {
+        let (agenda, claimed, targets) = Default::default();
+        Dispatcher { board, sender, clock, agenda, claimed, targets, tidied_at: Instant::now() }
+    }
+
+    /// Returns once the board is stopping.
+    pub fn run(mut self, db: Db) {
+        while let Some(inbox) = self.next_inbox() {
+            self.read_inbox(inbox);
+            let now = self.clock.now();
+            let (wants, budget_bytes) = self.lanes_to_read(now);
+            if !wants.is_empty() {
+                match db.snapshot(|db| self.read_lanes(db, &wants, budget_bytes, now)) {
+                    Ok(refills) => self.hand_over(refills, now),
+                    Err(error) => {
+                        self.board.report_trouble(format!("the queue cannot be read: {error}"), true);
+                        wants.iter().for_each(|(key, _)| self.agenda.note(*key, Time::EPOCH));
+                        std::thread::sleep(AFTER_ERROR);
+                    }
+                }
+            }
+            self.tidy();
+        }
+    }
+
+    /// Sees that waiting jobs get a worker, then sleeps until there is something to do.
+    fn next_inbox(&mut self) -> Option<Inbox> {
+        let mut state = self.board.state.lock();
+        let now = Instant::now();
+        state.scheduler.end_rests(now);
+        let is_short_of_workers = state.can_start() && !state.pool.wake_one();
+        let waiting_jobs = if is_short_of_workers { state.scheduler.ready_count() } else { 0 };
+        let new_workers = if state.stopping { 0 } else { state.pool.grow(waiting_jobs, now) };
+        if new_workers > 0 {
+            parking_lot::MutexGuard::unlocked(&mut state, || {
+                pool::spawn_workers(new_workers, &self.board, &self.sender)
+            });
+        }
+        let until_due = self.agenda.next_due().map_or(HEARTBEAT, |due_at| due_at.since(self.clock.now()));
+        let longest = if state.can_start() { Pool::GROWTH_CHECK } else { HEARTBEAT };
+        let wakes_at = (now + until_due.min(longest)).min(state.scheduler.next_rest_end().unwrap_or(now + longest));
+        if !state.inbox.poked && wakes_at > now {
+            state.dispatcher_wakes_at = Some(wakes_at);
+            self.board.dispatcher_wake.wait_until(&mut state, wakes_at);
+            state.dispatcher_wakes_at = None;
+        }
+        state.dispatcher_turned_at = Instant::now();
+        (!state.stopping).then(|| std::mem::take(&mut state.inbox))
+    }
+
+    fn read_inbox(&mut self, inbox: Inbox) {
+        for id in &inbox.released {
+            self.claimed.remove(id);
+        }
+        if inbox.all_changed {
+            self.targets.clear();
+        }
+        for endpoint_id in inbox.changed {
+            self.targets.remove(&endpoint_id);
+            Lane::ALL.into_iter().for_each(|lane| self.agenda.note((endpoint_id, lane), Time::EPOCH));
+        }
+        for (endpoint_id, lane, due_at) in inbox.due {
+            self.agenda.note((endpoint_id, lane), due_at);
+        }
+    }
+
+    /// Due lanes with how many jobs each should get, and the memory that is left for them.
+    fn lanes_to_read(&mut self, now: Time) -> (Vec<(LaneKey, usize)>, usize) {
+        let mut state = self.board.state.lock();
+        let budget_bytes = READ_AHEAD_BYTES.saturating_sub(state.ready_bytes);
+        let mut wants = Vec::new();
+        while wants.len() < LANES_PER_TURN
+            && let Some(key @ (endpoint_id, lane)) = self.agenda.pop_due(now)
+        {
+            let ready = state.scheduler.ready_in(endpoint_id, lane);
+            let depth = if budget_bytes == 0 || state.scheduler.is_slowed(endpoint_id) { 1 } else { READ_AHEAD_JOBS };
+            if ready >= depth || ready > LOW_WATER_JOBS {
+                state.unread.insert(key);
+            } else {
+                wants.push((key, depth - ready));
+            }
+        }
+        (wants, budget_bytes)
+    }
+
+    fn read_lanes(
+        &mut self,
+        db: &Db,
+        wants: &[(LaneKey, usize)],
+        mut budget_bytes: usize,
+        now: Time,
+    ) -> Result<Vec<Refill>> {
+        let mut refills = Vec::new();
+        for &(key @ (endpoint_id, lane), count) in wants {
+            let Some(target) = self.target(db, endpoint_id)? else { continue };
+            let is_held = !target.app.profile.api_access || target.holds.on_hold_since().is_some();
+            if is_held && lane != Lane::Test {
+                continue;
+            }
+            let (mut ids, mut next_due) = (Vec::new(), None);
+            db.scan_lane((endpoint_id, target.endpoint.epoch), lane, |id, due_at| {
+                if self.claimed.contains(&id) {
+                    return true;
+                }
+                if ids.len() == count || (lane.is_timed() && due_at > now) {
+                    next_due = Some(due_at);
+                } else {
+                    ids.push(id);
+                }
+                next_due.is_none()
+            })?;
+            let mut jobs = Vec::with_capacity(ids.len());
+            for id in ids {
+                let Some(claim) = db.claim(id, budget_bytes.min(READ_AHEAD_PAYLOAD_BYTES))? else { continue };
+                let job = Job { claim, target: target.clone() };
+                budget_bytes = budget_bytes.saturating_sub(job.size_bytes());
+                jobs.push(job);
+            }
+            refills.push(Refill { key, jobs, next_due });
+        }
+        Ok(refills)
+    }
+
+    /// `None` for an endpoint that has been deleted.
+    fn target(&mut self, db: &Db, id: EndpointId) -> Result<Option<Arc<Target>>> {
+        if let Some((target, used_at)) = self.targets.get_mut(&id) {
+            *used_at = Instant::now();
+            return Ok(Some(target.clone()));
+        }
+        let Some(endpoint) = db.any_endpoint(id)?.filter(|endpoint| endpoint.state != EndpointState::Deleted) else {
+            self.board.state.lock().scheduler.forget(id, Instant::now());
+            return Ok(None);
+        };
+        let agent = self.sender.agent_for(&endpoint);
+        let target = Arc::new(Target { app: db.app(endpoint.app_id)?, holds: db.holds()?, endpoint, agent });
+        self.targets.insert(id, (target.clone(), Instant::now()));
+        Ok(Some(target))
+    }
+
+    fn hand_over(&mut self, refills: Vec<Refill>, now: Time) {
+        let mut state = self.board.state.lock();
+        for Refill { key: key @ (endpoint_id, lane), jobs, next_due } in refills {
+            // A commit since the snapshot may have cancelled these. They are read again.
+            if state.inbox.all_changed || state.inbox.changed.contains(&endpoint_id) {
+                self.agenda.note(key, Time::EPOCH);
+                continue;
+            }
+            let has_jobs = !jobs.is_empty();
+            if let Some(first) = jobs.first() {
+                let throttle_per_s =
+                    first.target.endpoint.profile.throttle_per_s.or(first.target.app.profile.throttle_per_s);
+                self.claimed.extend(jobs.iter().map(|job| job.claim.id));
+                state.ready_bytes += jobs.iter().map(Job::size_bytes).sum::<usize>();
+                state.scheduler.add(endpoint_id, lane, jobs, throttle_per_s, Instant::now());
+            }
+            match next_due {
+                Some(due_at) if has_jobs && (due_at <= now || !lane.is_timed()) => drop(state.unread.insert(key)),
+                Some(due_at) => self.agenda.note(key, due_at),
+                None => {}
+            }
+        }
+    }
+
+    fn tidy(&mut self) {
+        if self.tidied_at.elapsed() >= HEARTBEAT {
+            self.tidied_at = Instant::now();
+            let keep = if self.sender.has_many_connections() { HEARTBEAT } else { KEEP_CONNECTIONS };
+            self.targets.retain(|_, (target, used_at)| used_at.elapsed() < keep || Arc::strong_count(target) > 1);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Writes workers' results, many to a commit, and keeps trying until they are written. Their claims last until then,
+//! so a full or locked database causes no repeats.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::board::Board;
+use crate::clock::Clock;
+use crate::domain::delivery::{Lane, Outcome};
+use crate::domain::error::Result;
+use crate::domain::notice::Alert;
+use crate::domain::outage::{OutageWatch, host_of};
+use crate::lifecycle::alerts;
+use crate::lifecycle::results::{self, Finished};
+use crate::metrics::Metrics;
+use crate::store::Store;
+
+const AFTER_ERROR: Duration = Duration::from_millis(250);
+const OUTAGE_MESSAGE: &str = "Most recently healthy endpoints cannot be resolved or reached, so the fault is likely in this \
+    machine's DNS or network. Retries go on, and no endpoint is warned or turned off meanwhile. Afterwards, \
+    `redial catch-up --all` resends whatever ran out of retries.";
+
+pub struct Recorder {
+    outage: OutageWatch,
+}
+
+impl Recorder {
+    pub fn new(store: &Store) -> Result<Recorder> {
+        let mut outage = OutageWatch::default();
+        for (url, healthy_at, unreachable_since) in store.read(|db| db.endpoint_health())? {
+            outage.succeeded(host_of(&url), healthy_at);
+            if let Some(since) = unreachable_since {
+                outage.failed(host_of(&url), since, true);
+            }
+        }
+        Ok(Recorder { outage })
+    }
+
+    /// Returns once the board has stopped and every result is written.
+    pub fn run(mut self, board: &Board, store: &Store, clock: &dyn Clock, metrics: &Metrics) {
+        while let Some(batch) = board.next_results() {
+            batch.iter().for_each(|finished| self.observe(finished, metrics));
+            let (batch, in_outage) = (Arc::new(batch), self.outage.assess(clock.now()));
+            loop {
+                let to_write = batch.clone();
+                let written = store.write(move |tx| {
+                    alerts::set_in(tx, Alert::Outage, in_outage.then(|| OUTAGE_MESSAGE.into()))?;
+                    results::record(tx, &to_write, in_outage)
+                });
+                match written {
+                    Ok(still_due) => {
+                        if batch.iter().any(|finished| matches!(finished.outcome, Outcome::Attempted { .. })) {
+                            board.clear_trouble();
+                        }
+                        board.release(&batch, still_due);
+                        break;
+                    }
+                    Err(error) if board.is_stopping() => {
+                        tracing::warn!(%error, "stopping with unwritten results; those deliveries will be sent again");
+                        return;
+                    }
+                    Err(error) => {
+                        // A restart would only send these again and meet the same full disk or lock.
+                        let restart_may_help = !error.is_disk_full() && error.code != "database_locked";
+                        board.report_trouble(format!("results cannot be recorded: {error}"), restart_may_help);
+                        std::thread::sleep(AFTER_ERROR);
+                    }
+                }
+            }
+        }
+    }
+
+    fn observe(&mut self, finished: &Finished, metrics: &Metrics) {
+        let Outcome::Attempted { exchange, ended_at, .. } = &finished.outcome else { return };
+        let reason = exchange.failure.as_ref().map(|failure| failure.reason);
+        let wait = (finished.lane == Lane::First).then(|| exchange.started_at.since(finished.id.created_at()));
+        metrics.count_attempt(reason, exchange.duration, wait);
+        tracing::debug!(
+            delivery = %finished.id,
+            endpoint = %finished.endpoint_id,
+            attempt = exchange.number,
+            status = exchange.status_code,
+            failure = reason.map(|reason| reason.as_str()),
+            "attempted"
+        );
+        match &exchange.failure {
+            _ if finished.lane == Lane::Test => {}
+            None => self.outage.succeeded(host_of(&exchange.url), *ended_at),
+            Some(failure) => self.outage.failed(host_of(&exchange.url), *ended_at, failure.unreachable),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Decides which request goes next. Pure: no threads, no I/O, the time passed in.
+//!
+//! A request that will hang looks like any other, so endpoints are kept apart by rule:
+//!
+//! - An endpoint's first request in flight needs only a free worker. All further ones share one allowance, a quarter
+//!   of the workers.
+//! - After a timeout an endpoint gets one request at a time, until it answers.
+//! - The endpoint with the fewest in flight goes first, then the one that has waited longest.
+//!
+//! So an idle endpoint is served at once while fewer endpoints than three quarters of `max_workers` are busy.
+//! Its weakness: hanging endpoints can use up the allowance until their first timeout, and meanwhile every healthy
+//! endpoint is down to one request at a time.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use crate::domain::delivery::Lane;
+use crate::domain::ids::EndpointId;
+
+/// How long an endpoint rests after we lacked the means to call it.
+const DEFERRAL: Duration = Duration::from_millis(500);
+/// A throttled request that starts this late does not push the following ones back.
+const THROTTLE_SLACK: Duration = Duration::from_millis(5);
+
+/// What a finished request says about its endpoint.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pace {
+    Answered,
+    TimedOut,
+    /// It failed quickly, or was never sent.
+    Unknown,
+    Deferred,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Runnable(usize),
+    Resting(Instant),
+}
+
+struct Line<Job> {
+    ready: [VecDeque<Job>; Lane::ALL.len()],
+    in_flight: usize,
+    bulk_in_flight: usize,
+    slowed: bool,
+    /// Between requests, from the throttle.
+    gap: Duration,
+    not_before: Option<Instant>,
+    /// Lower has waited longer.
+    ticket: u64,
+    place: Option<Place>,
+}
+
+impl<Job> Line<Job> {
+    fn next_lane(&self, max_per_endpoint: usize) -> Option<Lane> {
+        let lane = Lane::ALL.into_iter().find(|lane| !self.ready[*lane as usize].is_empty())?;
+        let limit = if self.slowed && lane != Lane::Test { 1 } else { max_per_endpoint };
+        // A bulk replay leaves slots free for new events.
+        let bulk_is_full = lane == Lane::Bulk && self.bulk_in_flight >= max_per_endpoint.div_ceil(2);
+        (self.in_flight < limit && !bulk_is_full).then_some(lane)
+    }
+}
+
+pub struct Scheduler<Job> {
+    lines: HashMap<EndpointId, Line<Job>>,
+    /// By requests in flight (0 for a test), then ticket.
+    runnable: BTreeSet<(usize, u64, EndpointId)>,
+    resting: BTreeSet<(Instant, EndpointId)>,
+    max_per_endpoint: usize,
+    max_workers: usize,
+    in_flight: usize,
+    /// Requests in flight beyond each endpoint's first.
+    extra_in_flight: usize,
+    ready_count: usize,
+    last_ticket: u64,
+}
+
+impl<Job> Scheduler<Job> {
+    pub fn new(max_per_endpoint: usize, max_workers: usize) -> Self {
+        let (lines, runnable, resting) = Default::default();
+        Scheduler {
+            lines,
+            runnable,
+            resting,
+            max_per_endpoint,
+            max_workers,
+            in_flight: 0,
+            extra_in_flight: 0,
+            ready_count: 0,
+            last_ticket: 0,
+        }
+    }
+
+    pub fn add(&mut self, id: EndpointId, lane: Lane, jobs: Vec<Job>, throttle_per_s: Option<u32>, now: Instant) {
+        self.ready_count += jobs.len();
+        self.last_ticket += 1;
+        let ticket = self.last_ticket;
+        self.change(id, now, |line| {
+            if line.ready.iter().all(VecDeque::is_empty) {
+                line.ticket = ticket;
+            }
+            line.gap = throttle_per_s.map_or(Duration::ZERO, |per_s| Duration::from_secs(1) / per_s.max(1));
+            line.ready[lane as usize].extend(jobs);
+        });
+    }
+
+    pub fn has_runnable(&self) -> bool {
+        let allowance = self.max_workers / 4;
+        self.in_flight < self.max_workers
+            && self.runnable.first().is_some_and(|(rank, ..)| *rank == 0 || self.extra_in_flight < allowance)
+    }
+
+    pub fn start(&mut self, now: Instant) -> Option<(EndpointId, Lane, Job)> {
+        self.end_rests(now);
+        let &(_, _, id) = self.runnable.first().filter(|_| self.has_runnable())?;
+        self.last_ticket += 1;
+        let (ticket, max_per_endpoint) = (self.last_ticket, self.max_per_endpoint);
+        let (lane, job, is_extra) = self.change(id, now, |line| {
+            let lane = line.next_lane(max_per_endpoint)?;
+            let job = line.ready[lane as usize].pop_front()?;
+            line.in_flight += 1;
+            line.bulk_in_flight += usize::from(lane == Lane::Bulk);
+            line.ticket = ticket;
+            if lane != Lane::Test && !line.gap.is_zero() {
+                line.not_before =
+                    Some(line.not_before.filter(|at| now < *at + THROTTLE_SLACK).unwrap_or(now) + line.gap);
+            }
+            Some((lane, job, line.in_flight > 1))
+        })?;
+        self.ready_count -= 1;
+        self.in_flight += 1;
+        self.extra_in_flight += usize::from(is_extra);
+        Some((id, lane, job))
+    }
+
+    pub fn finish(&mut self, id: EndpointId, lane: Lane, pace: Pace, now: Instant) {
+        let was_extra = self.change(id, now, |line| {
+            line.in_flight -= 1;
+            line.bulk_in_flight -= usize::from(lane == Lane::Bulk);
+            match pace {
+                Pace::Answered => line.slowed = false,
+                Pace::TimedOut => line.slowed = true,
+                Pace::Deferred => line.not_before = line.not_before.max(Some(now + DEFERRAL)),
+                Pace::Unknown => {}
+            }
+            line.in_flight > 0
+        });
+        self.in_flight -= 1;
+        self.extra_in_flight -= usize::from(was_extra);
+    }
+
+    /// Takes back the jobs that have not started.
+    pub fn withdraw(&mut self, id: EndpointId, now: Instant) -> Vec<Job> {
+        let jobs: Vec<Job> = self.change(id, now, |line| line.ready.iter_mut().flat_map(std::mem::take).collect());
+        self.ready_count -= jobs.len();
+        jobs
+    }
+
+    /// Drops what is remembered of an endpoint that no longer exists.
+    pub fn forget(&mut self, id: EndpointId, now: Instant) {
+        self.change(id, now, |line| line.slowed = false);
+    }
+
+    pub fn end_rests(&mut self, now: Instant) {
+        while let Some(&(_, id)) = self.resting.first().filter(|(until, _)| *until <= now) {
+            self.change(id, now, |_| {});
+        }
+    }
+
+    pub fn next_rest_end(&self) -> Option<Instant> {
+        self.resting.first().map(|(until, _)| *until)
+    }
+
+    pub fn endpoints(&self) -> Vec<EndpointId> {
+        self.lines.keys().copied().collect()
+    }
+
+    pub fn ready_in(&self, id: EndpointId, lane: Lane) -> usize {
+        self.lines.get(&id).map_or(0, |line| line.ready[lane as usize].len())
+    }
+
+    pub fn is_slowed(&self, id: EndpointId) -> bool {
+        self.lines.get(&id).is_some_and(|line| line.slowed)
+    }
+
+    pub fn ready_count(&self) -> usize {
+        self.ready_count
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    /// Every change to a line goes through here, which files the line where it now belongs.
+    fn change<T>(&mut self, id: EndpointId, now: Instant, edit: impl FnOnce(&mut Line<Job>) -> T) -> T {
+        let line = self.lines.entry(id).or_insert_with(|| Line {
+            ready: Default::default(),
+            in_flight: 0,
+            bulk_in_flight: 0,
+            slowed: false,
+            gap: Duration::ZERO,
+            not_before: None,
+            ticket: 0,
+            place: None,
+        });
+        match line.place {
+            Some(Place::Runnable(rank)) => self.runnable.remove(&(rank, line.ticket, id)),
+            Some(Place::Resting(until)) => self.resting.remove(&(until, id)),
+            None => false,
+        };
+        let result = edit(line);
+        line.place = match (line.next_lane(self.max_per_endpoint), line.not_before.filter(|until| *until > now)) {
+            (Some(Lane::Test), _) => Some(Place::Runnable(0)),
+            (_, Some(until)) => Some(Place::Resting(until)),
+            (Some(_), None) => Some(Place::Runnable(line.in_flight)),
+            (None, None) => None,
+        };
+        match line.place {
+            Some(Place::Runnable(rank)) => self.runnable.insert((rank, line.ticket, id)),
+            Some(Place::Resting(until)) => self.resting.insert((until, id)),
+            None => line.in_flight == 0 && !line.slowed && self.lines.remove(&id).is_some(),
+        };
+        result
+    }
+}

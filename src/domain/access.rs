@@ -1,0 +1,80 @@
+//! Who is calling, and the tokens that prove it. Only a token's digest is ever stored.
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use sha2::{Digest, Sha256};
+
+use super::ids::{AppId, KeyId};
+use super::time::Time;
+
+pub const KEY_PREFIX: &str = "rdk_";
+pub const PORTAL_TOKEN_PREFIX: &str = "rdp_";
+pub const CONSOLE_TOKEN_PREFIX: &str = "rdc_";
+/// The session id of a portal link that the operator opened from the console.
+pub const CONSOLE_LINK_LABEL: &str = "redial-console";
+
+pub type TokenDigest = [u8; 32];
+
+pub fn new_token(prefix: &str) -> String {
+    format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 30]>()))
+}
+
+pub fn digest(token: &str) -> TokenDigest {
+    Sha256::digest(token).into()
+}
+
+word_enum!(Role { Admin = "admin", Publish = "publish" });
+
+#[derive(Clone, Debug)]
+pub struct ApiKey {
+    pub id: KeyId,
+    pub name: String,
+    pub role: Role,
+    pub digest: TokenDigest,
+    pub from_file: bool,
+}
+
+/// What a portal link allows.
+#[derive(Clone, Debug)]
+pub struct PortalGrant {
+    pub app_id: AppId,
+    pub read_only: bool,
+    /// The operator's `sessionId`, by which links can be revoked.
+    pub label: Option<String>,
+    pub user_email: Option<String>,
+    pub expires_at: Time,
+}
+
+#[derive(Clone, Debug)]
+pub enum Caller {
+    Operator(ApiKey),
+    Customer(PortalGrant),
+}
+
+impl Caller {
+    /// The name in the activity log.
+    pub fn actor(&self) -> String {
+        match self {
+            Caller::Operator(key) => format!("operator ({})", key.name),
+            Caller::Customer(grant) if grant.label.as_deref() == Some(CONSOLE_LINK_LABEL) => {
+                "operator (console)".into()
+            }
+            Caller::Customer(grant) => grant.user_email.clone().unwrap_or_else(|| "portal".into()),
+        }
+    }
+
+    pub fn is_operator(&self) -> bool {
+        matches!(self, Caller::Operator(_))
+    }
+
+    pub fn may_see(&self, app_id: AppId) -> bool {
+        match self {
+            Caller::Operator(_) => true,
+            Caller::Customer(grant) => grant.app_id == app_id,
+        }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        matches!(self, Caller::Customer(grant) if grant.read_only)
+    }
+}

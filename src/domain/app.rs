@@ -1,0 +1,57 @@
+//! An app: one customer organisation.
+
+use super::error::{Error, Result};
+use super::ids::AppId;
+use super::names::{self, Metadata};
+use super::time::Time;
+
+const MAX_ADMIN_EMAILS: usize = 50;
+
+#[derive(Clone, Debug)]
+pub struct App {
+    pub id: AppId,
+    pub profile: AppProfile,
+    pub expired_through: Option<Time>,
+    pub updated_at: Time,
+}
+
+/// What the operator decides about an app.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AppProfile {
+    pub uid: Option<String>,
+    pub name: String,
+    pub throttle_per_s: Option<u32>,
+    pub metadata: Metadata,
+    pub admin_emails: Vec<String>,
+    pub api_access: bool,
+}
+
+impl AppProfile {
+    pub fn named(name: &str) -> AppProfile {
+        AppProfile {
+            uid: None,
+            name: name.into(),
+            throttle_per_s: None,
+            metadata: Metadata::new(),
+            admin_emails: Vec::new(),
+            api_access: true,
+        }
+    }
+
+    pub fn checked(mut self) -> Result<AppProfile> {
+        if self.name.trim().is_empty() {
+            return Err(Error::invalid("body.name", "Give the app a name."));
+        }
+        names::check_length("body.name", &self.name, 256)?;
+        names::check_uid("body.uid", self.uid.as_deref(), AppId::PREFIX)?;
+        names::check_throttle("body.throttleRate", self.throttle_per_s)?;
+        names::check_metadata("body.metadata", &self.metadata)?;
+        if self.admin_emails.len() > MAX_ADMIN_EMAILS {
+            return Err(Error::invalid("body.adminEmails", format!("Give at most {MAX_ADMIN_EMAILS} addresses.")));
+        }
+        for email in &mut self.admin_emails {
+            *email = names::clean_email("body.adminEmails", email)?;
+        }
+        Ok(self)
+    }
+}

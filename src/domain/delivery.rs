@@ -1,0 +1,146 @@
+//! A delivery, one event on its way to one endpoint, and its attempts.
+//!
+//! ```text
+//! queued ──► retrying ──► delivered | failed
+//!    └──────────┴───────► delivered | failed | expired | cancelled        skipped (never open)
+//! ```
+
+use std::time::Duration;
+
+use super::event::Event;
+use super::failure::Failure;
+use super::ids::{AttemptId, DeliveryId, EndpointId};
+use super::time::Time;
+
+word_enum!(DeliveryState {
+    Queued = "queued",
+    Retrying = "retrying",
+    Delivered = "delivered",
+    Failed = "failed",
+    Expired = "expired",
+    Cancelled = "cancelled",
+    Skipped = "skipped",
+});
+
+impl DeliveryState {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Queued | Self::Retrying)
+    }
+
+    pub fn status(self) -> Status {
+        match self {
+            Self::Delivered => Status::Success,
+            Self::Queued => Status::Pending,
+            Self::Failed | Self::Expired => Status::Fail,
+            Self::Retrying => Status::Sending,
+            Self::Cancelled | Self::Skipped => Status::Canceled,
+        }
+    }
+}
+
+word_enum!(
+    /// The coarser states of the Svix API, in the order of their numbers.
+    Status { Success = "success", Pending = "pending", Fail = "fail", Sending = "sending", Canceled = "canceled" }
+);
+
+impl Status {
+    pub fn from_number(number: u8) -> Result<Status, String> {
+        Status::ALL.get(usize::from(number)).copied().ok_or_else(|| "expected a status from 0 to 4".into())
+    }
+
+    pub fn states(self) -> Vec<DeliveryState> {
+        DeliveryState::ALL.iter().copied().filter(|state| state.status() == self).collect()
+    }
+}
+
+/// A hundred HTTP statuses, such as 400 for 4xx. 0 stands for no reply.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "u16")]
+pub struct StatusClass(pub u16);
+
+impl StatusClass {
+    pub fn contains(self, status_code: Option<u16>) -> bool {
+        status_code.unwrap_or(0) / 100 == self.0 / 100
+    }
+}
+
+impl TryFrom<u16> for StatusClass {
+    type Error = String;
+
+    fn try_from(number: u16) -> Result<Self, String> {
+        let is_class = number <= 500 && number.is_multiple_of(100);
+        is_class.then_some(StatusClass(number)).ok_or_else(|| "expected 0, 100, 200, 300, 400 or 500".into())
+    }
+}
+
+/// An endpoint's queues, most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lane {
+    Test,
+    Retry,
+    First,
+    Bulk,
+}
+
+impl Lane {
+    pub const ALL: [Lane; 4] = [Lane::Test, Lane::Retry, Lane::First, Lane::Bulk];
+
+    /// A bulk replay stays behind new events even when it fails.
+    pub fn for_retry(self) -> Lane {
+        if self == Lane::Bulk { Lane::Bulk } else { Lane::Retry }
+    }
+
+    /// Whether rows wait for their due time. The others go at once, even if the clock has been set back since.
+    pub fn is_timed(self) -> bool {
+        matches!(self, Lane::Retry | Lane::Bulk)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    pub id: DeliveryId,
+    pub event: Event,
+    pub endpoint_id: EndpointId,
+    pub state: DeliveryState,
+    pub due_at: Option<Time>,
+    /// A replay or a test.
+    pub manual: bool,
+    pub attempt_count: u32,
+    pub status_code: Option<u16>,
+    pub failure: Option<Failure>,
+}
+
+/// What happened in one HTTP request.
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub number: u32,
+    pub started_at: Time,
+    pub duration: Duration,
+    pub url: String,
+    pub status_code: Option<u16>,
+    pub failure: Option<Failure>,
+    pub reply: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub delivery_id: DeliveryId,
+    pub endpoint_id: EndpointId,
+    pub event: Event,
+    pub manual: bool,
+    pub exchange: Exchange,
+}
+
+/// What a worker made of a claimed delivery.
+#[derive(Debug)]
+pub enum Outcome {
+    Attempted {
+        exchange: Exchange,
+        ended_at: Time,
+        retry_after: Option<Duration>,
+    },
+    Expired,
+    /// We lacked a descriptor, a thread or the payload. Nothing was sent and nothing is recorded.
+    Deferred,
+}

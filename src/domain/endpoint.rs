@@ -1,0 +1,80 @@
+//! An endpoint: a URL with a secret, custom headers and a subscription.
+
+use super::error::Result;
+use super::headers::CustomHeaders;
+use super::ids::{AppId, EndpointId};
+use super::names::{self, Metadata};
+use super::signature::Secrets;
+use super::streak::Streak;
+use super::time::Time;
+
+word_enum!(EndpointState { On = "on", Paused = "paused", Off = "off", #[schemars(skip)] Deleted = "deleted" });
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub id: EndpointId,
+    pub app_id: AppId,
+    pub state: EndpointState,
+    pub epoch: i64,
+    pub profile: EndpointProfile,
+    pub created_by: Option<String>,
+    pub secrets: Secrets,
+    pub headers: CustomHeaders,
+    pub streak: Streak,
+    pub healthy_at: Option<Time>,
+    pub updated_at: Time,
+}
+
+/// What its owner decides about an endpoint.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EndpointProfile {
+    pub uid: Option<String>,
+    pub url: String,
+    pub description: String,
+    pub subscription: Subscription,
+    pub throttle_per_s: Option<u32>,
+    pub metadata: Metadata,
+}
+
+impl EndpointProfile {
+    /// Checks all but the URL, which may need a DNS look-up.
+    pub fn check(&self) -> Result<()> {
+        names::check_uid("body.uid", self.uid.as_deref(), EndpointId::PREFIX)?;
+        names::check_length("body.description", &self.description, 1000)?;
+        names::check_type_patterns("body.eventTypes", self.subscription.event_types.as_deref())?;
+        names::check_channels("body.channels", self.subscription.channels.as_deref())?;
+        names::check_throttle("body.throttleRate", self.throttle_per_s)?;
+        names::check_metadata("body.metadata", &self.metadata)
+    }
+}
+
+/// `None` lets everything through.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Subscription {
+    pub event_types: Option<Vec<String>>,
+    pub channels: Option<Vec<String>>,
+}
+
+impl Subscription {
+    pub fn wants_type(&self, event_type: &str) -> bool {
+        let matches = |pattern: &String| match pattern.strip_suffix('*') {
+            Some(prefix) => event_type.starts_with(prefix),
+            None => pattern == event_type,
+        };
+        self.event_types.as_ref().is_none_or(|patterns| patterns.iter().any(matches))
+    }
+
+    pub fn wants(&self, event_type: &str, channels: Option<&[String]>) -> bool {
+        let overlaps = |wanted: &Vec<String>| channels.unwrap_or_default().iter().any(|each| wanted.contains(each));
+        self.wants_type(event_type) && self.channels.as_ref().is_none_or(overlaps)
+    }
+}
+
+/// The part of an endpoint that publishing needs.
+#[derive(Clone, Debug)]
+pub struct Subscriber {
+    pub id: EndpointId,
+    pub state: EndpointState,
+    pub epoch: i64,
+    pub subscription: Subscription,
+}

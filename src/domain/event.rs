@@ -1,0 +1,122 @@
+//! An event: one published payload.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::error::{Error, Result};
+use super::ids::{AppId, EventId};
+use super::names;
+use super::time::Time;
+
+pub const TEST_EVENT_TYPE: &str = "webhook.test";
+pub const JSON_CONTENT_TYPE: &str = "application/json";
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub id: EventId,
+    pub app_id: AppId,
+    pub labels: Labels,
+    pub is_test: bool,
+    pub content_removed: bool,
+}
+
+/// What the publisher says about a payload.
+#[derive(Clone, Debug)]
+pub struct Labels {
+    pub event_type: String,
+    pub uid: Option<String>,
+    pub channels: Option<Vec<String>>,
+}
+
+impl Labels {
+    pub fn of_type(event_type: &str) -> Labels {
+        Labels { event_type: event_type.into(), uid: None, channels: None }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        names::check_name("body.eventType", &self.event_type)?;
+        names::check_uid("body.eventId", self.uid.as_deref(), EventId::PREFIX)?;
+        names::check_channels("body.channels", self.channels.as_deref())
+    }
+}
+
+/// The bytes exactly as published.
+#[derive(Clone, Debug)]
+pub struct Payload {
+    /// Set only for a raw payload, which need not be JSON.
+    pub content_type: Option<String>,
+    pub body: Bytes,
+}
+
+impl Payload {
+    pub fn json(value: &Value) -> Payload {
+        Payload { content_type: None, body: value.to_string().into() }
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.body)
+    }
+
+    pub fn as_json(&self) -> Option<&RawValue> {
+        serde_json::from_slice(&self.body).ok()
+    }
+
+    /// `{"id", "type", "timestamp", "data"}`, where `data` is these very bytes, or a string if they are not JSON.
+    pub fn in_envelope(&self, id: EventId, event_type: &str) -> Payload {
+        let is_json = self.content_type.is_none() || self.as_json().is_some();
+        let data = if is_json { self.text() } else { Value::from(self.text()).to_string().into() };
+        let (event_type, timestamp) = (Value::from(event_type), id.created_at());
+        let body = format!(r#"{{"id":"{id}","type":{event_type},"timestamp":"{timestamp}","data":{data}}}"#);
+        Payload { content_type: None, body: body.into() }
+    }
+}
+
+/// An entry of the catalogue.
+#[derive(Clone, Debug)]
+pub struct EventType {
+    pub name: String,
+    pub description: String,
+    pub archived: bool,
+    pub deprecated: bool,
+    /// Version to JSON Schema.
+    pub schemas: Option<Value>,
+    pub group_name: Option<String>,
+    pub created_at: Time,
+    pub updated_at: Time,
+}
+
+impl EventType {
+    pub fn blank(name: &str, now: Time) -> EventType {
+        EventType {
+            name: name.into(),
+            description: String::new(),
+            archived: false,
+            deprecated: false,
+            schemas: None,
+            group_name: None,
+            created_at: now,
+            updated_at: now,
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        names::check_name("body.name", &self.name)?;
+        names::check_length("body.description", &self.description, 10_000)?;
+        names::check_length("body.groupName", self.group_name.as_deref().unwrap_or_default(), 256)?;
+        let is_schema_map = |schemas: &Value| schemas.as_object().is_some_and(|map| map.values().all(Value::is_object));
+        if !self.schemas.as_ref().is_none_or(is_schema_map) {
+            return Err(Error::invalid(
+                "body.schemas",
+                r#"Map each version to a JSON Schema, like {"1": {"type": "object"}}."#,
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn example(&self, index: usize) -> Option<&Value> {
+        self.schemas.as_ref()?.get("1")?.get("examples")?.get(index)
+    }
+}

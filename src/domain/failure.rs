@@ -1,0 +1,116 @@
+//! Why an attempt or a delivery failed, in words for the customer.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+word_enum!(FailureReason {
+    HttpStatus = "http_status",
+    Redirect = "redirect",
+    Timeout = "timeout",
+    ReplyTooLarge = "reply_too_large",
+    HostNotFound = "host_not_found",
+    ConnectionFailed = "connection_failed",
+    AddressBlocked = "address_blocked",
+    Expired = "expired",
+    EndpointOff = "endpoint_off",
+    EndpointPaused = "endpoint_paused",
+    ContentRemoved = "content_removed",
+    SendFailed = "send_failed",
+});
+
+impl FailureReason {
+    fn sentence(self) -> &'static str {
+        match self {
+            Self::HttpStatus => "The endpoint answered with an error.",
+            Self::Redirect => "The endpoint answered with a redirect, which is never followed.",
+            Self::Timeout => "The endpoint did not answer in time.",
+            Self::ReplyTooLarge => "The endpoint's reply was longer than 64 KiB.",
+            Self::HostNotFound => "The endpoint's host name could not be found.",
+            Self::ConnectionFailed => "The connection to the endpoint failed.",
+            Self::AddressBlocked => "The endpoint's address is not public, so nothing was sent.",
+            Self::Expired => "The delivery waited too long and expired.",
+            Self::EndpointOff => "The endpoint was turned off.",
+            Self::EndpointPaused => "The endpoint was paused.",
+            Self::ContentRemoved => "The event's content was removed before it could be sent.",
+            Self::SendFailed => "The request could not be completed.",
+        }
+    }
+
+    pub fn hint(self) -> &'static str {
+        match self {
+            Self::HttpStatus => {
+                "Answer with a 2xx status. The reply and your server's log should show what went wrong."
+            }
+            Self::Redirect => "Change the endpoint's URL to the address that it redirects to.",
+            Self::Timeout => "Answer first and do the work afterwards, and check that no firewall drops the request.",
+            Self::ReplyTooLarge => "Answer with a short or empty body.",
+            Self::HostNotFound => "Check the URL's spelling and the name's DNS records.",
+            Self::ConnectionFailed => {
+                "Check that the server is running, reachable on that port, and has a valid certificate."
+            }
+            Self::AddressBlocked => "Use an https URL whose name resolves to public addresses only.",
+            Self::Expired => "Replay the delivery if you still need it.",
+            Self::EndpointOff => "Fix the endpoint, turn it on, then catch up on what it missed.",
+            Self::EndpointPaused => "Turn the endpoint on, then catch up on what it missed.",
+            Self::ContentRemoved => "Fetch the record from the sender instead.",
+            Self::SendFailed => "Check that the URL leads to a server that speaks HTTP/1.1.",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub reason: FailureReason,
+    /// Replaces the reason's usual sentence.
+    #[serde(default, rename = "message", skip_serializing_if = "Option::is_none")]
+    sentence: Option<String>,
+    /// The technical cause. Never holds an address that DNS returned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// No connection came about, so the fault may lie in our own network.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unreachable: bool,
+}
+
+impl From<FailureReason> for Failure {
+    fn from(reason: FailureReason) -> Failure {
+        Failure { reason, sentence: None, detail: None, unreachable: false }
+    }
+}
+
+impl Failure {
+    /// `None` for a status that means success.
+    pub fn of_status(status: u16) -> Option<Failure> {
+        let (reason, sentence) = match status {
+            200..300 => return None,
+            300..400 => (
+                FailureReason::Redirect,
+                format!("The endpoint answered with a redirect ({status}), which is never followed."),
+            ),
+            _ => (FailureReason::HttpStatus, format!("The endpoint answered with status {status}.")),
+        };
+        Some(Failure { sentence: Some(sentence), ..reason.into() })
+    }
+
+    pub fn timeout(limit: Duration) -> Failure {
+        let sentence = format!("The endpoint did not answer within {}.", humantime::format_duration(limit));
+        Failure { sentence: Some(sentence), ..FailureReason::Timeout.into() }
+    }
+
+    pub fn endpoint_deleted() -> Failure {
+        Failure { sentence: Some("The endpoint was deleted.".into()), ..FailureReason::EndpointOff.into() }
+    }
+
+    pub fn with_detail(self, detail: impl ToString) -> Failure {
+        Failure { detail: Some(detail.to_string().chars().take(300).collect()), ..self }
+    }
+
+    pub fn before_connecting(self) -> Failure {
+        Failure { unreachable: true, ..self }
+    }
+
+    pub fn message(&self) -> &str {
+        self.sentence.as_deref().unwrap_or(self.reason.sentence())
+    }
+}

@@ -1,0 +1,31 @@
+//! What a mail says, and the conditions of which the operator is told.
+
+use serde::{Deserialize, Serialize};
+
+/// Plain text throughout. It is escaped when it is rendered.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Notice {
+    pub subject: String,
+    pub paragraphs: Vec<String>,
+    pub link: Option<String>,
+}
+
+word_enum!(Alert {
+    LowDisk = "low_disk",
+    BackupFailed = "backup_failed",
+    OldBacklog = "old_backlog",
+    Outage = "outage",
+    ForgottenHold = "forgotten_hold",
+});
+
+impl Alert {
+    pub fn title(self) -> &'static str {
+        match self {
+            Alert::LowDisk => "The disk is nearly full",
+            Alert::BackupFailed => "A backup failed",
+            Alert::OldBacklog => "Deliveries are running late",
+            Alert::Outage => "Most endpoints cannot be reached",
+            Alert::ForgottenHold => "Sending is still on hold",
+        }
+    }
+}

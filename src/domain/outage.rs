@@ -1,0 +1,105 @@
+//! Tells an outage of our own network from endpoints that died on their own.
+//!
+//! Only hosts that were healthy lately are judged. The fault is ours if, since some moment, at least six of them have
+//! become unreachable and fewer than that have been reached. Hosts that nobody has called since do not dilute this.
+//! Its weakness: with fewer than ten recently healthy hosts it never sees an outage.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::time::{DAY, Time};
+
+const MIN_HOSTS: usize = 10;
+const RECENTLY: Duration = Duration::from_secs(7 * DAY.as_secs());
+
+struct Host {
+    healthy_at: Time,
+    tried_at: Time,
+    unreachable_since: Option<Time>,
+}
+
+#[derive(Default)]
+pub struct OutageWatch {
+    hosts: HashMap<String, Host>,
+    is_outage: bool,
+}
+
+impl OutageWatch {
+    pub fn succeeded(&mut self, host: &str, at: Time) {
+        let healthy = Host { healthy_at: at, tried_at: at, unreachable_since: None };
+        match self.hosts.get_mut(host) {
+            Some(known) => *known = healthy,
+            None => drop(self.hosts.insert(host.into(), healthy)),
+        }
+    }
+
+    pub fn failed(&mut self, host: &str, at: Time, unreachable: bool) {
+        if let Some(host) = self.hosts.get_mut(host) {
+            host.tried_at = at;
+            host.unreachable_since = unreachable.then(|| host.unreachable_since.unwrap_or(at));
+        }
+    }
+
+    /// Judges what has been seen so far.
+    pub fn assess(&mut self, now: Time) -> bool {
+        // A long outage must not age its own evidence out.
+        let in_outage = self.is_outage;
+        self.hosts.retain(|_, host| now.since(if in_outage { host.tried_at } else { host.healthy_at }) < RECENTLY);
+        let is_most = |unreachable: usize, reached: usize| unreachable > reached.max(MIN_HOSTS / 2);
+        let unreachable = self.hosts.values().filter(|host| host.unreachable_since.is_some()).count();
+        self.is_outage = self.hosts.len() >= MIN_HOSTS && is_most(unreachable, 0) && {
+            let news = |host: &Host| {
+                (Reverse(host.unreachable_since.unwrap_or(host.tried_at)), host.unreachable_since.is_none())
+            };
+            let mut newest_first: Vec<_> = self.hosts.values().map(news).collect();
+            newest_first.sort_unstable();
+            let (mut unreachable, mut reached) = (0, 0);
+            newest_first.iter().any(|(_, was_reached)| {
+                *(if *was_reached { &mut reached } else { &mut unreachable }) += 1;
+                is_most(unreachable, reached)
+            })
+        };
+        self.is_outage
+    }
+}
+
+/// The host of a stored, and thus normalised, endpoint URL.
+pub fn host_of(url: &str) -> &str {
+    let authority = url.split('/').nth(2).unwrap_or(url);
+    authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(authority, |(host, _)| host)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn watch(healthy: usize, unreachable: usize) -> OutageWatch {
+        let mut watch = OutageWatch::default();
+        (0..healthy).for_each(|n| watch.succeeded(&n.to_string(), Time(1)));
+        (0..unreachable).for_each(|n| watch.failed(&n.to_string(), Time(2), true));
+        watch
+    }
+
+    #[test]
+    fn needs_most_of_ten_hosts() {
+        assert!(watch(10, 6).assess(Time(3)));
+        assert!(!watch(10, 5).assess(Time(3)));
+        assert!(!watch(9, 9).assess(Time(3)));
+    }
+
+    #[test]
+    fn hosts_reached_since_clear_us_and_quiet_ones_do_not() {
+        let mut watch = watch(100, 8);
+        assert!(watch.assess(Time(3)));
+        (50..58).for_each(|n| watch.succeeded(&n.to_string(), Time(4)));
+        assert!(!watch.assess(Time(5)));
+    }
+
+    #[test]
+    fn hosts_that_were_never_healthy_do_not_count() {
+        let mut watch = watch(10, 0);
+        (20..40).for_each(|n| watch.failed(&n.to_string(), Time(2), true));
+        assert!(!watch.assess(Time(3)));
+    }
+}

@@ -1,0 +1,77 @@
+//! Keyset paging in both directions.
+
+use super::ids::{first_key_at, last_key_at};
+use super::time::Time;
+
+pub const DEFAULT_LIMIT: usize = 50;
+pub const MAX_LIMIT: usize = 250;
+
+#[derive(Clone, Debug)]
+pub struct PageRequest<Key = i64> {
+    pub limit: usize,
+    /// The row to go on from, which is itself left out.
+    pub cursor: Option<Key>,
+    /// Towards the start of the list.
+    pub backwards: bool,
+    /// The list's own order.
+    pub descending: bool,
+}
+
+#[derive(Debug)]
+pub struct Page<Row> {
+    pub rows: Vec<Row>,
+    /// Nothing follows in the direction of travel.
+    pub done: bool,
+}
+
+impl<Key> PageRequest<Key> {
+    pub fn newest(limit: usize) -> Self {
+        PageRequest { limit, cursor: None, backwards: false, descending: true }
+    }
+
+    pub fn scans_down(&self) -> bool {
+        self.descending != self.backwards
+    }
+
+    /// One more than the limit, to learn whether more follow.
+    pub fn fetch_count(&self) -> usize {
+        self.limit + 1
+    }
+
+    /// Takes rows in the order of the scan.
+    pub fn page<Row>(&self, mut rows: Vec<Row>) -> Page<Row> {
+        let done = rows.len() <= self.limit;
+        rows.truncate(self.limit);
+        if self.backwards {
+            rows.reverse();
+        }
+        Page { rows, done }
+    }
+}
+
+impl PageRequest {
+    /// The lowest and highest key to scan.
+    pub fn keys(&self, span: Span) -> (i64, i64) {
+        let (low, high) = span.keys();
+        match self.cursor {
+            Some(cursor) if self.scans_down() => (low, high.min(cursor.saturating_sub(1))),
+            Some(cursor) => (low.max(cursor.saturating_add(1)), high),
+            None => (low, high),
+        }
+    }
+}
+
+/// A range of times, both ends included.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span {
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+}
+
+impl Span {
+    pub const ALL: Span = Span { since: None, until: None };
+
+    pub fn keys(self) -> (i64, i64) {
+        (self.since.map_or(0, first_key_at), self.until.map_or(i64::MAX, last_key_at))
+    }
+}

@@ -1,0 +1,89 @@
+//! Background tasks, and which events each kind of bulk replay picks.
+
+use serde::{Deserialize, Serialize};
+
+use super::delivery::{DeliveryState, Status, StatusClass};
+use super::endpoint::Subscription;
+use super::event::Event;
+use super::ids::{AppId, EndpointId, TaskId};
+use super::page::Span;
+use super::time::Time;
+
+word_enum!(TaskKind {
+    CatchUp = "catch_up",
+    Recover = "recover",
+    ReplayMissing = "replay_missing",
+    BulkReplay = "bulk_replay",
+    Expunge = "expunge",
+});
+
+word_enum!(TaskStatus { Running = "running", Finished = "finished", Failed = "failed" });
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub id: TaskId,
+    pub app_id: AppId,
+    pub endpoint_id: Option<EndpointId>,
+    /// The endpoint's when the task began.
+    pub epoch: i64,
+    pub kind: TaskKind,
+    pub status: TaskStatus,
+    pub selection: Selection,
+    pub next_event_key: i64,
+    pub done_count: u64,
+    pub error: Option<String>,
+    pub updated_at: Time,
+}
+
+impl Task {
+    /// Events published after the task began are not its business.
+    pub fn last_event_key(&self) -> i64 {
+        self.selection.span().keys().1.min(self.id.0)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Selection {
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    pub event_types: Option<Vec<String>>,
+    pub channel: Option<String>,
+    pub status: Option<Status>,
+    pub status_class: Option<StatusClass>,
+}
+
+/// One earlier delivery of an event to the endpoint in question.
+#[derive(Clone, Copy, Debug)]
+pub struct PastDelivery {
+    pub state: DeliveryState,
+    pub attempt_count: u32,
+    pub status_code: Option<u16>,
+}
+
+impl Selection {
+    pub fn span(&self) -> Span {
+        Span { since: self.since, until: self.until }
+    }
+
+    /// Whether a replay of this kind sends `event` again. `history` is oldest first.
+    pub fn picks(&self, kind: TaskKind, event: &Event, history: &[PastDelivery], subscription: &Subscription) -> bool {
+        let (event_type, channels) = (&event.labels.event_type, event.labels.channels.as_deref());
+        let any = |wanted: fn(&PastDelivery) -> bool| history.iter().any(wanted);
+        let settled = any(|past| past.state == DeliveryState::Delivered || past.state.is_open());
+        let picked = match kind {
+            TaskKind::CatchUp => !history.is_empty() && !settled,
+            TaskKind::Recover => any(|past| past.state.status() == Status::Fail) && !settled,
+            TaskKind::ReplayMissing => {
+                subscription.wants(event_type, channels) && !any(|past| past.attempt_count > 0 || past.state.is_open())
+            }
+            TaskKind::BulkReplay => history.last().is_some_and(|latest| {
+                let channel = self.channel.clone().map(|channel| vec![channel]);
+                Subscription { event_types: self.event_types.clone(), channels: channel }.wants(event_type, channels)
+                    && self.status.is_none_or(|status| latest.state.status() == status)
+                    && self.status_class.is_none_or(|class| class.contains(latest.status_code))
+            }),
+            TaskKind::Expunge => false,
+        };
+        picked && !event.is_test && !event.content_removed
+    }
+}

@@ -1,0 +1,82 @@
+//! An endpoint's changes of state. Each function saves the endpoint.
+//!
+//! ```text
+//! on ◄──► paused        on ──(streak)──► off ──► on        any ──► deleted
+//! ```
+
+use serde_json::json;
+
+use super::notices;
+use super::operational::announce;
+use crate::domain::activity::{ActivityType, SYSTEM};
+use crate::domain::delivery::DeliveryState;
+use crate::domain::endpoint::{Endpoint, EndpointProfile, EndpointState};
+use crate::domain::error::Result;
+use crate::domain::failure::{Failure, FailureReason};
+use crate::domain::signature::{Secret, Secrets};
+use crate::domain::streak::Streak;
+use crate::store::Tx;
+
+/// Saves a change, logs it and announces it.
+pub fn record(tx: &mut Tx, endpoint: &mut Endpoint, change: ActivityType, actor: &str) -> Result<()> {
+    if change != ActivityType::EndpointFailing {
+        endpoint.updated_at = tx.now;
+    }
+    tx.save_endpoint(endpoint)?;
+    tx.log_activity(endpoint.app_id, Some(endpoint.id), change, actor, &endpoint.profile.url)?;
+    let (announced_as, details) = match change {
+        ActivityType::EndpointPaused => (ActivityType::EndpointDisabled, json!({ "trigger": "manual" })),
+        ActivityType::EndpointDisabled => (change, json!({ "trigger": "automatic" })),
+        ActivityType::SecretRotated => (ActivityType::EndpointUpdated, json!({})),
+        _ => (change, json!({})),
+    };
+    announce(tx, announced_as.as_str(), endpoint, details)
+}
+
+/// Does nothing unless it is on.
+pub fn pause(tx: &mut Tx, endpoint: &mut Endpoint, actor: &str) -> Result<()> {
+    if endpoint.state != EndpointState::On {
+        return Ok(());
+    }
+    endpoint.state = EndpointState::Paused;
+    tx.close_epoch(endpoint, DeliveryState::Cancelled, &FailureReason::EndpointPaused.into())?;
+    record(tx, endpoint, ActivityType::EndpointPaused, actor)
+}
+
+/// Does nothing if it is on.
+pub fn turn_on(tx: &mut Tx, endpoint: &mut Endpoint, actor: &str) -> Result<()> {
+    if endpoint.state == EndpointState::On {
+        return Ok(());
+    }
+    (endpoint.state, endpoint.streak) = (EndpointState::On, Streak::default());
+    record(tx, endpoint, ActivityType::EndpointEnabled, actor)
+}
+
+pub fn warn(tx: &mut Tx, endpoint: &mut Endpoint) -> Result<()> {
+    endpoint.streak.warned = true;
+    record(tx, endpoint, ActivityType::EndpointFailing, SYSTEM)?;
+    notices::send_warning(tx, endpoint)
+}
+
+pub fn turn_off(tx: &mut Tx, endpoint: &mut Endpoint) -> Result<()> {
+    endpoint.state = EndpointState::Off;
+    tx.close_epoch(endpoint, DeliveryState::Failed, &FailureReason::EndpointOff.into())?;
+    record(tx, endpoint, ActivityType::EndpointDisabled, SYSTEM)?;
+    tracing::info!(endpoint = %endpoint.id, app = %endpoint.app_id, failures = endpoint.streak.count, "turning an endpoint off");
+    notices::send_turn_off(tx, endpoint)
+}
+
+/// Without an `actor`, as when its app is deleted, nothing is logged or announced.
+pub fn delete(tx: &mut Tx, endpoint: &mut Endpoint, actor: Option<&str>) -> Result<()> {
+    endpoint.state = EndpointState::Deleted;
+    tx.close_epoch(endpoint, DeliveryState::Cancelled, &Failure::endpoint_deleted())?;
+    tx.close_tests(endpoint.id, &Failure::endpoint_deleted())?;
+    if let Some(actor) = actor {
+        record(tx, endpoint, ActivityType::EndpointDeleted, actor)?;
+    }
+    // The row stays for its deliveries' sake. Its credentials need not, and its uid is free again.
+    endpoint.profile = EndpointProfile { url: std::mem::take(&mut endpoint.profile.url), ..EndpointProfile::default() };
+    (endpoint.secrets, endpoint.headers) = (Secrets::new(Secret::generate()), Default::default());
+    (endpoint.streak, endpoint.created_by) = (Streak::default(), None);
+    tx.save_endpoint(endpoint)
+}

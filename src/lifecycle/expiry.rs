@@ -1,0 +1,49 @@
+//! Closes deliveries that have waited too long, or whose content is gone.
+
+use crate::domain::activity::{ActivityType, SYSTEM};
+use crate::domain::delivery::DeliveryState;
+use crate::domain::error::Result;
+use crate::domain::event::Event;
+use crate::domain::failure::FailureReason;
+use crate::domain::ids::{AppId, DeliveryId, EndpointId};
+use crate::domain::page::PageRequest;
+use crate::domain::time::{HOUR, in_words};
+use crate::store::{Chore, Tx};
+
+/// How many of them were still open.
+pub fn expire(tx: &mut Tx, app_id: AppId, endpoint_id: EndpointId, ids: &[DeliveryId]) -> Result<usize> {
+    let (mut expired, mut past_retention) = (0, false);
+    let keep = tx.config.expiry.retention;
+    for &id in ids {
+        if tx.close_delivery(id, DeliveryState::Expired, &FailureReason::Expired.into())? {
+            expired += 1;
+            past_retention |= id.created_at() <= tx.now - keep;
+        }
+    }
+    if past_retention {
+        tx.effects.chores.push(Chore::Sweep);
+        // These rows are about to be swept, so the log must tell. One entry stands for a whole wave.
+        let already_logged = tx.activity(app_id, &PageRequest::newest(20))?.rows.iter().any(|entry| {
+            entry.kind == ActivityType::Expired
+                && entry.endpoint_id == Some(endpoint_id)
+                && entry.id.created_at() > tx.now - HOUR
+        });
+        if !already_logged {
+            let detail = format!("still undelivered after {}", in_words(keep));
+            tx.log_activity(app_id, Some(endpoint_id), ActivityType::Expired, SYSTEM, &detail)?;
+        }
+    }
+    Ok(expired)
+}
+
+/// Erases the payload and fails the deliveries that still needed it. Returns the bytes erased.
+pub fn expunge(tx: &mut Tx, event: &Event) -> Result<usize> {
+    if event.content_removed {
+        return Ok(0);
+    }
+    for delivery in tx.deliveries_of(event.id)?.iter().filter(|delivery| delivery.state.is_open()) {
+        tx.close_delivery(delivery.id, DeliveryState::Failed, &FailureReason::ContentRemoved.into())?;
+        tx.effects.changed.push(delivery.endpoint_id);
+    }
+    tx.erase_payload(event.id)
+}

@@ -1,0 +1,57 @@
+//! The two mails to an endpoint's owners.
+
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::Result;
+use crate::domain::ids::AppId;
+use crate::domain::notice::Notice;
+use crate::domain::outage::host_of;
+use crate::domain::time::{counted, in_words};
+use crate::store::Tx;
+
+pub fn send_warning(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
+    let rules = &tx.config.failing;
+    let outlook = format!(
+        "Deliveries are still being retried. The endpoint is turned off once it has failed {} in a row and for {}.",
+        counted(rules.turn_off_failures.into(), "time"),
+        in_words(rules.turn_off_after),
+    );
+    send(tx, endpoint, "is failing", outlook)
+}
+
+pub fn send_turn_off(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
+    let outlook = format!(
+        "Nothing more is sent to it. Once it is fixed, turn it on and catch up: what it missed is kept for {}.",
+        in_words(tx.config.expiry.retention),
+    );
+    send(tx, endpoint, "was turned off", outlook)
+}
+
+fn send(tx: &mut Tx, endpoint: &Endpoint, what_happened: &str, outlook: String) -> Result<()> {
+    let (app, streak, config) = (tx.app(endpoint.app_id)?, &endpoint.streak, tx.config);
+    // A query often holds a token, and mail gets forwarded.
+    let url = endpoint.profile.url.split('?').next().unwrap_or_default();
+    let mut paragraphs = vec![format!(
+        "The webhook endpoint {url} of {} {what_happened}: {} in a row failed, starting {}.",
+        app.profile.name,
+        counted(streak.count.into(), "attempt"),
+        streak.since.unwrap_or(tx.now).for_people(),
+    )];
+    if let Some(failure) = &streak.last_failure {
+        let detail = failure.detail.as_ref().map_or(String::new(), |detail| format!(" ({detail})"));
+        paragraphs.push(format!("The last error: {}{detail} {}", failure.message(), failure.reason.hint()));
+    }
+    paragraphs.push(outlook);
+
+    let is_operational = app.id == AppId::OPERATIONAL;
+    let notice = Notice {
+        subject: format!("[{}] Your webhook endpoint at {} {what_happened}", config.portal.name, host_of(url)),
+        paragraphs,
+        link: (!is_operational).then(|| format!("{}/portal/{}/endpoints/{}", config.link_base(), app.id, endpoint.id)),
+    };
+    let operators = config.mail.operator.iter().filter(|_| is_operational).map(|mailbox| mailbox.email.to_string());
+    let mut recipients: Vec<String> =
+        app.profile.admin_emails.into_iter().chain(endpoint.created_by.clone()).chain(operators).collect();
+    recipients.sort_by_key(|address| address.to_lowercase());
+    recipients.dedup_by_key(|address| address.to_lowercase());
+    recipients.iter().try_for_each(|recipient| tx.queue_mail(app.id, recipient, &notice))
+}

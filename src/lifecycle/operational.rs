@@ -1,0 +1,30 @@
+//! Operational webhooks: events of the hidden app, which tell the operator what happened to customers' endpoints.
+
+use serde_json::{Value, json};
+
+use super::fanout::fan_out;
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::Result;
+use crate::domain::event::{Labels, Payload};
+use crate::domain::ids::AppId;
+use crate::store::Tx;
+
+/// `details` is an object whose fields are added to the usual ones.
+pub fn announce(tx: &mut Tx, event_type: &str, endpoint: &Endpoint, details: Value) -> Result<()> {
+    // News of an operational endpoint would feed on itself.
+    if endpoint.app_id == AppId::OPERATIONAL || tx.subscribers(AppId::OPERATIONAL)?.is_empty() {
+        return Ok(());
+    }
+    let mut data = json!({
+        "appId": endpoint.app_id,
+        "appUid": tx.app(endpoint.app_id)?.profile.uid,
+        "endpointId": endpoint.id,
+        "endpointUid": endpoint.profile.uid,
+        "failSince": endpoint.streak.since,
+    });
+    if let (Value::Object(data), Value::Object(details)) = (&mut data, details) {
+        data.extend(details);
+    }
+    let payload = Payload::json(&json!({ "type": event_type, "data": data }));
+    fan_out(tx, AppId::OPERATIONAL, Labels::of_type(event_type), &payload).map(drop)
+}

@@ -1,0 +1,52 @@
+//! The one mechanism behind every bulk replay: walk events in steps, pick some, queue those again.
+
+use crate::domain::delivery::Lane;
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::Result;
+use crate::domain::ids::{DeliveryId, EventId};
+use crate::domain::task::{Selection, TaskKind};
+use crate::store::{Db, NewDelivery, Tx};
+
+pub struct Step {
+    pub picked: Vec<EventId>,
+    /// `None` at the end.
+    pub next_key: Option<i64>,
+}
+
+/// Looks at up to `limit` events with keys in the given range.
+pub fn pick(
+    db: &Db,
+    endpoint: &Endpoint,
+    kind: TaskKind,
+    selection: &Selection,
+    keys: (i64, i64),
+    limit: usize,
+) -> Result<Step> {
+    let events = match kind {
+        TaskKind::CatchUp => {
+            let keys = db.missed_event_keys(endpoint.id, keys, limit)?;
+            keys.into_iter().filter_map(|key| db.event_by_key(key).transpose()).collect::<Result<_>>()?
+        }
+        _ => db.events_between(endpoint.app_id, keys, limit)?,
+    };
+    let next_key = events.last().filter(|_| events.len() == limit).map(|last| last.id.key + 1);
+    let mut picked = Vec::new();
+    for event in events {
+        if selection.picks(kind, &event, &db.history(event.id, endpoint.id)?, &endpoint.profile.subscription) {
+            picked.push(event.id);
+        }
+    }
+    Ok(Step { picked, next_key })
+}
+
+/// A new delivery, with the full retry schedule.
+pub fn queue_again(tx: &mut Tx, endpoint: &Endpoint, event_id: EventId, lane: Lane) -> Result<DeliveryId> {
+    tx.insert_delivery(NewDelivery {
+        event_id,
+        endpoint_id: endpoint.id,
+        epoch: endpoint.epoch,
+        lane,
+        manual: true,
+        skipped_for: None,
+    })
+}

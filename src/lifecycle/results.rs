@@ -1,0 +1,111 @@
+//! Records what workers did: the attempt, the delivery's next state, the streak, and whatever that sets off.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use serde_json::json;
+
+use super::operational::announce;
+use super::{endpoints, expiry};
+use crate::domain::delivery::{DeliveryState, Exchange, Lane, Outcome};
+use crate::domain::endpoint::{Endpoint, EndpointState};
+use crate::domain::error::Result;
+use crate::domain::ids::{AttemptId, DeliveryId, EndpointId};
+use crate::domain::streak::Streak;
+use crate::domain::time::{HOUR, Time};
+use crate::store::{QueueState, Tx};
+
+#[derive(Debug)]
+pub struct Finished {
+    pub id: DeliveryId,
+    pub endpoint_id: EndpointId,
+    pub lane: Lane,
+    pub outcome: Outcome,
+}
+
+/// Returns when each delivery that is still open is due. `in_outage` spares endpoints a warning or a turn-off.
+pub fn record(tx: &mut Tx, batch: &[Finished], in_outage: bool) -> Result<Vec<(EndpointId, Lane, Time)>> {
+    let mut endpoints = HashMap::new();
+    let mut still_due = Vec::new();
+    for finished in batch {
+        let endpoint = match endpoints.entry(finished.endpoint_id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(tx.any_endpoint(finished.endpoint_id)?),
+        };
+        // The rows may have been deleted while the request was in flight.
+        let (Some(endpoint), Some(row)) = (endpoint, tx.queue_state(finished.id)?) else { continue };
+        match &finished.outcome {
+            Outcome::Deferred => still_due.push((endpoint.id, row.lane, tx.now)),
+            Outcome::Expired => drop(expiry::expire(tx, endpoint.app_id, endpoint.id, &[row.id])?),
+            Outcome::Attempted { exchange, ended_at, retry_after } => {
+                let was_open = row.is_open(endpoint);
+                let retry_at = tx.config.retry.next_due(exchange.number, *ended_at, *retry_after, rand::random());
+                let retry_at = retry_at.filter(|_| was_open && exchange.failure.is_some() && row.lane != Lane::Test);
+                let next = match (&exchange.failure, retry_at) {
+                    (None, _) => Some((DeliveryState::Delivered, None)),
+                    (Some(_), Some(_)) => Some((DeliveryState::Retrying, retry_at)),
+                    (Some(_), None) => was_open.then_some((DeliveryState::Failed, None)),
+                };
+                let attempt_id = tx.insert_attempt(row.id, endpoint.id, exchange)?;
+                tx.note_attempt(&row, exchange, next)?;
+                still_due.extend(retry_at.map(|due_at| (endpoint.id, row.lane.for_retry(), due_at)));
+                if row.lane == Lane::Test {
+                    continue;
+                }
+                // An attempt that began before a pause or a new URL says nothing about the endpoint as it is now.
+                if row.epoch == endpoint.epoch
+                    && endpoint.state == EndpointState::On
+                    && exchange.url == endpoint.profile.url
+                {
+                    update_streak(tx, endpoint, exchange, *ended_at, in_outage)?;
+                }
+                if matches!(next, Some((DeliveryState::Failed, _))) {
+                    announce_exhausted(tx, endpoint, &row, attempt_id, exchange)?;
+                }
+            }
+        }
+    }
+    Ok(still_due)
+}
+
+fn update_streak(
+    tx: &mut Tx,
+    endpoint: &mut Endpoint,
+    exchange: &Exchange,
+    ended_at: Time,
+    in_outage: bool,
+) -> Result<()> {
+    let Some(failure) = &exchange.failure else {
+        let health_is_fresh = endpoint.healthy_at.is_some_and(|at| (tx.now - HOUR..=tx.now).contains(&at));
+        if endpoint.streak.count == 0 && health_is_fresh {
+            return Ok(());
+        }
+        (endpoint.streak, endpoint.healthy_at) = (Streak::default(), Some(ended_at));
+        return tx.save_streak(endpoint);
+    };
+    endpoint.streak.extend(failure, ended_at);
+    let (rules, holds) = (&tx.config.failing, tx.holds()?);
+    if !in_outage && endpoint.streak.earns_turn_off(rules, &holds, tx.now, exchange.status_code) {
+        endpoints::turn_off(tx, endpoint)
+    } else if !in_outage && endpoint.streak.earns_warning(rules, &holds, tx.now) {
+        endpoints::warn(tx, endpoint)
+    } else {
+        tx.save_streak(endpoint)
+    }
+}
+
+fn announce_exhausted(
+    tx: &mut Tx,
+    endpoint: &Endpoint,
+    row: &QueueState,
+    attempt_id: AttemptId,
+    exchange: &Exchange,
+) -> Result<()> {
+    let Some(event) = tx.event_by_key(row.event_key)? else { return Ok(()) };
+    let details = json!({
+        "msgId": event.id,
+        "msgEventId": event.labels.uid,
+        "lastAttempt": { "id": attempt_id, "responseStatusCode": exchange.status_code.unwrap_or(0), "timestamp": exchange.started_at },
+    });
+    announce(tx, "message.attempt.exhausted", endpoint, details)
+}

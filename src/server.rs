@@ -1,0 +1,274 @@
+//! Wires the parts together, watches over them, and stops them in order.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::Notify;
+
+use crate::actions::status::DISPATCHER_SILENCE_LIMIT;
+use crate::actions::{Engine, access};
+use crate::chores::{
+    Pass, Timer, expiry::Expiry, mail, mail_transport, monitor, settle, sweeper::Sweeper, tasks::Tasks,
+};
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::data_dir::DataDir;
+use crate::delivery::dns::{Dns, Resolver};
+use crate::delivery::{Board, Dispatcher, Recorder, Sender};
+use crate::domain::access::digest;
+use crate::domain::error;
+use crate::domain::time::{MINUTE, Time};
+use crate::store::{Chore, Store};
+use crate::web::listener::Listener;
+use crate::web::{Site, gate};
+
+/// After this long without progress the process gives up, so that systemd can start a fresh one.
+const STALL_LIMIT: Duration = MINUTE;
+
+type Timers = [Timer; Chore::COUNT];
+
+/// Threads without which Redial would not keep its promises.
+#[derive(Default)]
+struct Crew(Vec<JoinHandle<()>>);
+
+impl Crew {
+    fn spawn(&mut self, name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.0.push(
+            thread::Builder::new()
+                .name(name.into())
+                .spawn(work)
+                .with_context(|| format!("cannot start the {name} thread"))?,
+        );
+        Ok(())
+    }
+
+    fn first_ended(&self) -> Option<&str> {
+        self.0.iter().find(|thread| thread.is_finished()).and_then(|thread| thread.thread().name())
+    }
+
+    fn join(&mut self) {
+        self.0.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+/// A running Redial. Dropping it stops it gracefully.
+pub struct Server {
+    engine: Arc<Engine>,
+    timers: Arc<Timers>,
+    stop_gate: Arc<Notify>,
+    listener: Option<Arc<Listener>>,
+    gate: Crew,
+    handlers: Crew,
+    background: Crew,
+    writer: Crew,
+    _data_dir: DataDir,
+}
+
+impl Server {
+    /// Serves on `socket` if there is one, and otherwise binds `config.listen`.
+    pub fn start(
+        mut config: Config,
+        socket: Option<TcpListener>,
+        clock: Arc<dyn Clock>,
+        dns: Arc<dyn Dns>,
+    ) -> Result<Server> {
+        raise_descriptor_limit();
+        let data_dir = DataDir::lock(&config.data_dir)?;
+        let socket = socket
+            .map_or_else(|| TcpListener::bind(config.listen), Ok)
+            .with_context(|| format!("cannot listen on {}", config.listen))?;
+        config.listen = socket.local_addr().context("the socket from systemd is not a TCP socket")?;
+        let config = Arc::new(config);
+
+        let (board, timers) = (Arc::new(Board::new(&config.delivery)), Arc::<Timers>::default());
+        let (its_board, its_timers) = (board.clone(), timers.clone());
+        data_dir.create_database_file()?;
+        let (store, run_writer) = Store::open(config.clone(), clock.clone(), move |effects| {
+            its_board.after_commit(effects);
+            effects.chores.iter().for_each(|chore| its_timers[*chore as usize].ring());
+        })?;
+        let (its_board, its_timers) = (Arc::downgrade(&board), Arc::downgrade(&timers));
+        clock.on_jump(Box::new(move || {
+            its_board.upgrade().inspect(|board| board.check_clock());
+            its_timers.upgrade().inspect(|timers| timers.iter().for_each(Timer::check_clock));
+        }));
+
+        let (metrics, keys, backups, last_probe) = Default::default();
+        let engine = Engine {
+            config,
+            clock,
+            store: Arc::new(store),
+            board,
+            resolver: Resolver::new(dns),
+            metrics,
+            keys,
+            backups,
+            last_probe,
+        };
+        let admin_key = data_dir.admin_key()?;
+        let (stop_gate, gate, handlers, background, writer) = Default::default();
+        let mut server = Server {
+            engine: Arc::new(engine),
+            timers,
+            stop_gate,
+            listener: None,
+            gate,
+            handlers,
+            background,
+            writer,
+            _data_dir: data_dir,
+        };
+        server.writer.spawn("writer", run_writer)?;
+        server.load_keys(&admin_key)?;
+        // All that can refuse a setting comes before anything is sent.
+        let (site, mail_transport) =
+            (Site::new(server.engine.clone())?, mail_transport::from_config(&server.engine.config)?);
+        server.start_sending()?;
+        server.start_chores(mail_transport)?;
+        server.start_web(site, socket)?;
+        Ok(server)
+    }
+
+    /// Writes only if the key is new, so that a full disk does not keep Redial from starting.
+    fn load_keys(&self, admin_key: &str) -> Result<()> {
+        let Engine { keys, store, .. } = &*self.engine;
+        keys.reload(store)?;
+        if !keys.find(admin_key).is_some_and(|key| key.from_file) {
+            let digest = digest(admin_key);
+            store.write(move |tx| access::adopt_file_key(tx, digest))?;
+            keys.reload(store)?;
+        }
+        Ok(())
+    }
+
+    fn start_sending(&mut self) -> Result<()> {
+        let engine = self.engine.clone();
+        let Engine { config, resolver, store, board, clock, .. } = &*engine;
+        let sender = Sender::new(config.clone(), resolver.clone(), store.clone(), board.clone(), clock.clone())?;
+        let (dispatcher, db) = (Dispatcher::new(board.clone(), Arc::new(sender), clock.clone()), store.reader()?);
+        let recorder = Recorder::new(store)?;
+        self.background.spawn("dispatcher", move || dispatcher.run(db))?;
+        self.background
+            .spawn("recorder", move || recorder.run(&engine.board, &engine.store, &*engine.clock, &engine.metrics))
+    }
+
+    fn start_chores(&mut self, mail_transport: Option<lettre::SmtpTransport>) -> Result<()> {
+        let config = self.engine.config.clone();
+        let (poll, keep) = (config.delivery.poll_interval, config.expiry.retention);
+        self.every(poll, Chore::Poll, |engine, _| {
+            engine.board.announce_due(engine.store.read(|db| db.lane_heads())?);
+            Ok(Pass::Done)
+        })?;
+        let (mut expiry, mut sweeper, mut tasks) = (Expiry::default(), Sweeper::default(), Tasks::default());
+        self.every(poll, Chore::Expiry, move |engine, now| expiry.run_once(&engine.store, &engine.config, now))?;
+        self.every(MINUTE.min(keep / 4), Chore::Sweep, move |engine, now| sweeper.run_once(&engine.store, keep, now))?;
+        self.every(MINUTE, Chore::Tasks, move |engine, _| tasks.run_once(&engine.store))?;
+        self.every(MINUTE, Chore::Settle, |engine, _| settle::run_once(&engine.store))?;
+        self.every(poll.min(MINUTE), Chore::Monitor, |engine, now| {
+            monitor::run_once(&engine.store, &engine.config, now)
+        })?;
+        if let Some(interval) = config.backup.interval {
+            self.every(MINUTE.min(interval), Chore::Backup, |engine, now| {
+                engine.backups.run_once(&engine.store, &engine.config, now, &|| !engine.board.is_stopping())
+            })?;
+        }
+        if let Some((transport, from)) = mail_transport.zip(config.mail.from.clone()) {
+            let mut mailer = mail::Mailer::new(transport, from);
+            self.every(mail::FIRST_RETRY, Chore::Mail, move |engine, now| {
+                mailer.run_once(&engine.store, &engine.metrics, now)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn every(
+        &mut self,
+        interval: Duration,
+        chore: Chore,
+        mut pass: impl FnMut(&Engine, Time) -> error::Result<Pass> + Send + 'static,
+    ) -> Result<()> {
+        let (engine, timers) = (self.engine.clone(), self.timers.clone());
+        timers[chore as usize].arm();
+        let run = move || timers[chore as usize].run(&engine.store, &*engine.clock, interval, |now| pass(&engine, now));
+        self.background.spawn(&format!("{chore:?}").to_lowercase(), run)
+    }
+
+    fn start_web(&mut self, site: Site, socket: TcpListener) -> Result<()> {
+        let (listener, links) = Listener::open(site, gate::link_count())?;
+        self.listener = Some(listener.clone());
+        for _ in &links {
+            let listener = listener.clone();
+            self.handlers.spawn("handler", move || listener.serve())?;
+        }
+        let (engine, stop) = (self.engine.clone(), self.stop_gate.clone());
+        self.gate.spawn("gate", move || {
+            if let Err(error) = gate::run(socket, links, engine, &stop) {
+                tracing::error!(%error, "the gate has failed");
+            }
+        })
+    }
+
+    /// With `listen` as it was bound.
+    pub fn config(&self) -> &Config {
+        &self.engine.config
+    }
+
+    /// An error means that the process should exit at once: a live process that delivers nothing is the worst fault.
+    pub fn check(&self) -> Result<()> {
+        let Engine { board, store, .. } = &*self.engine;
+        if let Some(name) =
+            [&self.writer, &self.background, &self.gate, &self.handlers].into_iter().find_map(Crew::first_ended)
+        {
+            bail!("the {name} thread has died");
+        }
+        for (name, stalled_for) in [("dispatcher", board.dispatcher_silent_for()), ("writer", store.writer_busy_for())]
+        {
+            if stalled_for > STALL_LIMIT {
+                bail!("the {name} has not turned for {} seconds", stalled_for.as_secs());
+            }
+        }
+        match board.trouble().filter(|trouble| trouble.restart_may_help && trouble.since.elapsed() > STALL_LIMIT) {
+            Some(trouble) => bail!("nothing has been delivered for a minute: {}", trouble.cause),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the watchdog may be fed.
+    pub fn is_turning(&self) -> bool {
+        self.engine.board.dispatcher_silent_for().max(self.engine.store.writer_busy_for()) <= DISPATCHER_SILENCE_LIMIT
+    }
+
+    /// Nothing is due or under way, so nothing will happen until a request comes or the clock moves.
+    pub fn is_idle(&self) -> bool {
+        let commits = self.engine.store.commit_count();
+        // One part can wake another, so all must be seen idle twice with no commit in between.
+        let all_idle = || self.timers.iter().all(Timer::is_idle) && self.engine.board.is_idle();
+        all_idle() && all_idle() && self.engine.store.commit_count() == commits
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.stop_gate.notify_one();
+        self.gate.join();
+        self.engine.board.stop();
+        self.timers.iter().for_each(Timer::stop);
+        if let Some(listener) = self.listener.take() {
+            self.handlers.0.iter().for_each(|_| listener.release_one());
+        }
+        self.background.join();
+        self.handlers.join();
+        self.engine.store.close();
+        self.writer.join();
+    }
+}
+
+/// The usual soft limit of 1,024 is too low for the pool and the clients together.
+fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
+}

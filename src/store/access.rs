@@ -1,0 +1,73 @@
+//! API keys, portal links and console sign-ins.
+
+use super::columns::Json;
+use super::db::{Db, Tx};
+use crate::domain::access::{ApiKey, PortalGrant, TokenDigest};
+use crate::domain::error::Result;
+use crate::domain::ids::{AppId, KeyId};
+use crate::domain::time::Time;
+
+impl Db {
+    pub fn api_keys(&self) -> Result<Vec<ApiKey>> {
+        self.all("SELECT id, name, role, digest, from_file FROM api_key ORDER BY id", [], |row| {
+            let (id, name, role, digest, from_file) = row.try_into()?;
+            Ok(ApiKey { id, name, role, digest, from_file })
+        })
+    }
+
+    pub fn portal_grant(&self, digest: &TokenDigest, now: Time) -> Result<Option<PortalGrant>> {
+        let sql = "SELECT app_id, read_only, label, user_email, expires_at_ms FROM session
+                   WHERE digest = ? AND app_id IS NOT NULL AND expires_at_ms > ?";
+        self.first(sql, (digest, now), |row| {
+            let (app_id, read_only, label, user_email, expires_at) = row.try_into()?;
+            Ok(PortalGrant { app_id, read_only, label, user_email, expires_at })
+        })
+    }
+
+    /// The key with which this sign-in to the console was made.
+    pub fn console_key(&self, digest: &TokenDigest, now: Time) -> Result<Option<KeyId>> {
+        let sql = "SELECT key_id FROM session WHERE digest = ? AND key_id IS NOT NULL AND expires_at_ms > ?";
+        self.first(sql, (digest, now), |row| row.get(0))
+    }
+}
+
+impl Tx<'_> {
+    pub fn insert_key(&self, key: &ApiKey) -> Result<()> {
+        let sql = "INSERT INTO api_key (id, name, role, digest, from_file) VALUES (?, ?, ?, ?, ?)";
+        self.run(sql, (key.id, &key.name, key.role, key.digest, key.from_file)).map(drop)
+    }
+
+    /// Its sign-ins end with it.
+    pub fn delete_key(&self, id: KeyId) -> Result<()> {
+        self.run("DELETE FROM api_key WHERE id = ?", [id]).map(drop)
+    }
+
+    pub fn insert_portal_grant(&self, digest: &TokenDigest, grant: &PortalGrant) -> Result<()> {
+        let sql = "INSERT INTO session (digest, app_id, read_only, label, user_email, expires_at_ms) VALUES (?, ?, ?, ?, ?, ?)";
+        self.run(sql, (digest, grant.app_id, grant.read_only, &grant.label, &grant.user_email, grant.expires_at))
+            .map(drop)
+    }
+
+    pub fn insert_console_session(&self, digest: &TokenDigest, key_id: KeyId, expires_at: Time) -> Result<()> {
+        let sql = "INSERT INTO session (digest, key_id, read_only, expires_at_ms) VALUES (?, ?, 0, ?)";
+        self.run(sql, (digest, key_id, expires_at)).map(drop)
+    }
+
+    pub fn end_session(&self, digest: &TokenDigest) -> Result<()> {
+        self.run("DELETE FROM session WHERE digest = ?", [digest]).map(drop)
+    }
+
+    /// Ends the app's portal links, or only those with one of `labels`, by `at`.
+    pub fn expire_portal_grants(&self, app_id: AppId, labels: Option<&[String]>, at: Time) -> Result<()> {
+        let chosen = "app_id = ?1 AND (?2 IS NULL OR label IN (SELECT value FROM json_each(?2)))";
+        if at <= self.now {
+            // Deleted, so that no clock set back revives them.
+            return self.run(&format!("DELETE FROM session WHERE {chosen}"), (app_id, Json(labels))).map(drop);
+        }
+        self.run(
+            &format!("UPDATE session SET expires_at_ms = min(expires_at_ms, ?3) WHERE {chosen}"),
+            (app_id, Json(labels), at),
+        )
+        .map(drop)
+    }
+}

@@ -1,0 +1,37 @@
+//! The activity log.
+
+use super::db::{Db, Tx, order_and_limit};
+use crate::domain::activity::{Activity, ActivityType};
+use crate::domain::error::Result;
+use crate::domain::ids::{AppId, EndpointId};
+use crate::domain::page::{Page, PageRequest, Span};
+
+impl Db {
+    pub fn activity(&self, app_id: AppId, page: &PageRequest) -> Result<Page<Activity>> {
+        let (low, high) = page.keys(Span::ALL);
+        let order = order_and_limit(page, "id");
+        let sql = format!(
+            "SELECT id, type, actor, endpoint_id, detail FROM activity WHERE app_id = ? AND id BETWEEN ? AND ? {order}"
+        );
+        let rows = self.all(&sql, (app_id, low, high), |row| {
+            let (id, kind, actor, endpoint_id, detail) = row.try_into()?;
+            Ok(Activity { id, kind, actor, endpoint_id, detail })
+        })?;
+        Ok(page.page(rows))
+    }
+}
+
+impl Tx<'_> {
+    pub fn log_activity(
+        &mut self,
+        app_id: AppId,
+        endpoint_id: Option<EndpointId>,
+        kind: ActivityType,
+        actor: &str,
+        detail: &str,
+    ) -> Result<()> {
+        let id = self.mint_key();
+        let sql = "INSERT INTO activity (id, app_id, type, actor, endpoint_id, detail) VALUES (?, ?, ?, ?, ?, ?)";
+        self.run(sql, (id, app_id, kind, actor, endpoint_id, detail)).map(drop)
+    }
+}

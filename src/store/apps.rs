@@ -1,0 +1,107 @@
+//! Apps.
+
+use rusqlite::Row;
+
+use super::columns::{Columns, Json};
+use super::db::{Db, RowResult, Tx, order_and_limit};
+use super::effects::Chore;
+use crate::domain::app::{App, AppProfile};
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::AppId;
+use crate::domain::page::{Page, PageRequest, Span};
+
+macro_rules! select_apps {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms, updated_at_ms
+             FROM app WHERE NOT deleted AND ",
+            $rest
+        )
+    };
+}
+
+fn app(row: &Row) -> RowResult<App> {
+    let c = &mut Columns::of(row);
+    Ok(App {
+        id: c.take()?,
+        profile: AppProfile {
+            uid: c.take()?,
+            name: c.take()?,
+            throttle_per_s: c.take()?,
+            metadata: c.json()?,
+            admin_emails: c.json()?,
+            api_access: c.take()?,
+        },
+        expired_through: c.take()?,
+        updated_at: c.take()?,
+    })
+}
+
+impl Db {
+    pub fn app(&self, id: AppId) -> Result<App> {
+        self.first(select_apps!("id = ?"), [id], app)?.ok_or_else(|| Error::not_found("app"))
+    }
+
+    /// By id or uid. Never the operational app.
+    pub fn find_app(&self, name: &str) -> Result<Option<App>> {
+        match name.parse::<AppId>() {
+            Ok(id) => self.first(select_apps!("id = ? AND id > 0"), [id], app),
+            Err(_) => self.first(select_apps!("uid = ?"), [name], app),
+        }
+    }
+
+    /// `search` is part of a name, a uid or an admin's address.
+    pub fn apps(&self, search: Option<&str>, page: &PageRequest) -> Result<Page<App>> {
+        let (low, high) = page.keys(Span::ALL);
+        let sql = select_apps!(
+            "id BETWEEN ?1 AND ?2
+             AND (?3 IS NULL OR instr(lower(concat_ws(' ', name, uid, admin_emails)), lower(?3)))"
+        );
+        Ok(page.page(self.all(&format!("{sql} {}", order_and_limit(page, "id")), (low.max(1), high, search), app)?))
+    }
+
+    pub fn deleted_app(&self) -> Result<Option<AppId>> {
+        self.first("SELECT id FROM app WHERE deleted", [], |row| row.get(0))
+    }
+}
+
+impl Tx<'_> {
+    /// Inserts or updates.
+    pub fn save_app(&mut self, app: &App) -> Result<()> {
+        let profile = &app.profile;
+        if self.value("SELECT EXISTS (SELECT 1 FROM app WHERE uid = ? AND id <> ?)", (&profile.uid, app.id))? {
+            return Err(Error::conflict("Another app has this uid."));
+        }
+        self.run(
+            "INSERT INTO app (id, uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms, updated_at_ms)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+             ON CONFLICT (id) DO UPDATE SET
+               (uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms, updated_at_ms)
+               = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+            (
+                app.id,
+                &profile.uid,
+                &profile.name,
+                profile.throttle_per_s,
+                Json(&profile.metadata),
+                Json(&profile.admin_emails),
+                profile.api_access,
+                app.expired_through,
+                app.updated_at,
+            ),
+        )?;
+        let endpoints = self.subscribers(app.id)?;
+        self.effects.changed.extend(endpoints.iter().map(|endpoint| endpoint.id));
+        Ok(())
+    }
+
+    /// Hides the app and frees its uid. The sweeper removes the rest.
+    pub fn mark_app_deleted(&mut self, id: AppId) -> Result<()> {
+        self.run("UPDATE app SET deleted = 1, uid = NULL WHERE id = ?", [id])?;
+        self.run("DELETE FROM session WHERE app_id = ?", [id])?;
+        self.run("DELETE FROM mail WHERE app_id = ?", [id])?;
+        self.run("DELETE FROM task WHERE app_id = ?", [id])?;
+        self.effects.chores.push(Chore::Sweep);
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! Attempts.
+
+use std::time::Duration;
+
+use rusqlite::Row;
+
+use super::columns::{Columns, Json};
+use super::db::{Db, RowResult, Tx, order_and_limit};
+use super::events::{EVENT_MATCHES, EventFilter, event_columns, take_event};
+use super::tallies::ALL_ENDPOINTS;
+use crate::domain::delivery::{Attempt, Exchange, Status, StatusClass};
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::{AttemptId, DeliveryId, EndpointId, EventId};
+use crate::domain::page::{Page, PageRequest, Span};
+
+macro_rules! select_attempts {
+    ($rest:literal) => {
+        concat!(
+            "SELECT a.id, a.delivery_id, a.endpoint_id, ",
+            event_columns!(),
+            ", d.manual, a.number, a.started_at_ms, a.duration_ms, a.url, a.status_code, a.failure, iif(a.reply_removed, x'', a.reply)
+             FROM attempt a JOIN delivery d ON d.id = a.delivery_id JOIN event e ON e.id = d.event_id WHERE ",
+            $rest
+        )
+    };
+}
+
+fn attempt(row: &Row) -> RowResult<Attempt> {
+    let c = &mut Columns::of(row);
+    Ok(Attempt {
+        id: c.take()?,
+        delivery_id: c.take()?,
+        endpoint_id: c.take()?,
+        event: take_event(c)?,
+        manual: c.take()?,
+        exchange: Exchange {
+            number: c.take()?,
+            started_at: c.take()?,
+            duration: Duration::from_millis(c.take()?),
+            url: c.take()?,
+            status_code: c.take()?,
+            failure: c.json()?,
+            reply: String::from_utf8_lossy(&c.take::<Vec<u8>>()?).into(),
+        },
+    })
+}
+
+#[derive(Clone, Copy)]
+pub enum AttemptsOf {
+    Endpoint(EndpointId),
+    Event(EventId),
+}
+
+#[derive(Default)]
+pub struct AttemptFilter {
+    /// Its span applies to when the attempt began.
+    pub event: EventFilter,
+    pub status: Option<Status>,
+    pub status_class: Option<StatusClass>,
+    pub endpoint_id: Option<EndpointId>,
+}
+
+impl Db {
+    pub fn attempt(&self, event_id: EventId, name: &str) -> Result<Attempt> {
+        let id = name.parse::<AttemptId>().ok();
+        self.first(select_attempts!("a.id = ? AND e.id = ?"), (id, event_id.key), attempt)?
+            .ok_or_else(|| Error::not_found("attempt"))
+    }
+
+    /// Newest first.
+    pub fn attempts_of(&self, delivery_id: DeliveryId) -> Result<Vec<Attempt>> {
+        self.all(select_attempts!("a.delivery_id = ? ORDER BY a.number DESC"), [delivery_id], attempt)
+    }
+
+    pub fn attempts(&self, of: AttemptsOf, filter: &AttemptFilter, page: &PageRequest) -> Result<Page<Attempt>> {
+        let span = filter.event.span;
+        // An attempt gets its id when it is recorded, which is after it began.
+        let (low, high) = page.keys(Span { until: None, ..span });
+        let (select, key, id) = match of {
+            AttemptsOf::Endpoint(id) => (select_attempts!("a.endpoint_id = ?1"), id.0, "a.id"),
+            AttemptsOf::Event(id) => (select_attempts!("d.event_id = ?1"), id.key, "+a.id"),
+        };
+        let sql = format!(
+            "{select} AND {id} BETWEEN ?2 AND ?3 AND {EVENT_MATCHES}
+             AND (?6 IS NULL OR a.started_at_ms >= ?6) AND (?7 IS NULL OR a.started_at_ms <= ?7)
+             AND (?8 IS NULL OR ?8 = iif(a.failure IS NULL, 'success', 'fail'))
+             AND (?9 IS NULL OR ?9 / 100 = coalesce(a.status_code, 0) / 100)
+             AND (?10 IS NULL OR ?10 = a.endpoint_id) {}",
+            order_and_limit(page, id)
+        );
+        let (types, channel) = (Json(&filter.event.event_types), &filter.event.channel);
+        let (status, class) = (filter.status.map(Status::as_str), filter.status_class.map(|class| class.0));
+        let params = (key, low, high, types, channel, span.since, span.until, status, class, filter.endpoint_id);
+        Ok(page.page(self.all(&sql, params, attempt)?))
+    }
+}
+
+impl Tx<'_> {
+    pub fn insert_attempt(
+        &mut self,
+        delivery_id: DeliveryId,
+        endpoint_id: EndpointId,
+        exchange: &Exchange,
+    ) -> Result<AttemptId> {
+        let id = AttemptId(self.mint_key());
+        self.run(
+            "INSERT INTO attempt (id, delivery_id, endpoint_id, number, started_at_ms, duration_ms, url, status_code, failure, reply)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                id,
+                delivery_id,
+                endpoint_id,
+                exchange.number,
+                exchange.started_at,
+                exchange.duration.as_millis() as i64,
+                &exchange.url,
+                exchange.status_code,
+                Json(&exchange.failure),
+                exchange.reply.as_bytes(),
+            ),
+        )?;
+        for counted_for in [endpoint_id, ALL_ENDPOINTS] {
+            let tally = self.tally(counted_for);
+            *(if exchange.failure.is_none() { &mut tally.succeeded } else { &mut tally.failed }) += 1;
+        }
+        Ok(id)
+    }
+
+    pub fn erase_reply(&self, id: AttemptId) -> Result<()> {
+        self.run("UPDATE attempt SET reply = zeroblob(length(reply)), reply_removed = 1 WHERE id = ?", [id]).map(drop)
+    }
+
+    pub fn erase_replies(&self, event_id: EventId) -> Result<()> {
+        let sql = "SELECT a.id FROM delivery d JOIN attempt a ON a.delivery_id = d.id WHERE d.event_id = ? AND NOT a.reply_removed";
+        self.values(sql, [event_id.key])?.into_iter().try_for_each(|id| self.erase_reply(id))
+    }
+}

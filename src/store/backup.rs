@@ -1,0 +1,107 @@
+//! Verified copies of a database, which may be live.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use rusqlite::OpenFlags;
+use rusqlite::backup::{Backup, StepResult};
+
+use super::db::Db;
+use super::migrations::{FORMAT, check_format};
+use crate::domain::ids::first_key_at;
+use crate::domain::time::Time;
+
+const PAGES_PER_STEP: i32 = 1024;
+/// Marks a copy in progress, so that one left by a crash can be recognised.
+pub const PARTIAL_PREFIX: &str = ".redial-partial-";
+
+pub enum Progress {
+    Copying { done_pages: u64, total_pages: u64 },
+    Verifying,
+}
+
+/// Hears of progress, and returns false to give up.
+pub type Watcher<'a> = &'a mut dyn FnMut(Progress) -> bool;
+
+/// `target` gets its name only once it is complete, verified and synced.
+pub fn copy_verified(source: &Path, target: &Path, watch: Watcher) -> Result<()> {
+    put_in_place(verified_copy(source, target, watch)?, target)
+}
+
+/// A verified copy beside `target`, with sending on hold, for `put_in_place`.
+pub fn stage_restore(source: &Path, target: &Path, now: Time, watch: Watcher) -> Result<tempfile::NamedTempFile> {
+    let partial = verified_copy(source, target, watch)?;
+    let db = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    db.start_hold(first_key_at(now))?;
+    Ok(partial)
+}
+
+pub fn put_in_place(partial: tempfile::NamedTempFile, target: &Path) -> Result<()> {
+    partial.as_file().sync_all()?;
+    partial.persist(target).with_context(|| format!("cannot write {}", target.display()))?;
+    Ok(File::open(directory_of(target))?.sync_all()?)
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn verified_copy(source: &Path, target: &Path, watch: Watcher) -> Result<tempfile::NamedTempFile> {
+    let from = open_existing(source)?;
+    let dir = directory_of(target);
+    let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempfile_in(dir);
+    let partial = partial.with_context(|| format!("cannot write in {}", dir.display()))?;
+    let mut to = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    to.0.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
+    // Without one snapshot for all steps, each commit of a live server would start the copy again.
+    from.0.execute_batch("BEGIN")?;
+    ensure!(check_format(&from, FORMAT).with_context(|| unusable(source))? > 0, "{} is empty", source.display());
+    let backup = Backup::new(&from.0, &mut to.0)?;
+    loop {
+        let step = backup.step(PAGES_PER_STEP).with_context(|| format!("cannot copy to {}", dir.display()))?;
+        let (total_pages, remaining) = (backup.progress().pagecount as u64, backup.progress().remaining as u64);
+        ensure!(
+            watch(Progress::Copying { done_pages: total_pages - remaining, total_pages }),
+            "the copy was interrupted"
+        );
+        match step {
+            StepResult::Done => break,
+            // Synced as it goes: one great flush at the end would hold up the server's own syncs.
+            StepResult::More => partial.as_file().sync_data()?,
+            _ => bail!("{} is locked by another process", source.display()),
+        }
+    }
+    drop(backup);
+    drop((from, to));
+    watch(Progress::Verifying);
+    let copy = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    // One self-contained file, readable from a read-only disk too.
+    copy.value::<String>("PRAGMA journal_mode = DELETE", [])?;
+    check_integrity(&copy).with_context(|| unusable(source))?;
+    Ok(partial)
+}
+
+fn unusable(path: &Path) -> String {
+    format!("cannot use {}", path.display())
+}
+
+fn open_existing(path: &Path) -> Result<Db> {
+    // Opening and closing it ourselves would drop the locks that SQLite holds in this process.
+    rustix::fs::access(path, rustix::fs::Access::READ_OK).with_context(|| format!("cannot read {}", path.display()))?;
+    Db::open_reader(path).with_context(|| unusable(path))
+}
+
+fn check_integrity(db: &Db) -> Result<()> {
+    let faults: Vec<String> = db.values("PRAGMA integrity_check(3)", []).context("it is damaged")?;
+    ensure!(faults == ["ok"], "it is damaged: {}", faults.join("; "));
+    Ok(())
+}
+
+/// Reads the whole file, and returns its format.
+pub fn verify(path: &Path) -> Result<usize> {
+    let db = open_existing(path)?;
+    let format = check_format(&db, FORMAT)?;
+    check_integrity(&db)?;
+    Ok(format)
+}

@@ -1,0 +1,101 @@
+//! How domain types are kept in columns.
+
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
+use rusqlite::{Result, Row};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::domain::access::Role;
+use crate::domain::activity::ActivityType;
+use crate::domain::delivery::{DeliveryState, Lane};
+use crate::domain::endpoint::EndpointState;
+use crate::domain::ids::*;
+use crate::domain::notice::Alert;
+use crate::domain::task::{TaskKind, TaskStatus};
+use crate::domain::time::Time;
+
+macro_rules! integer_columns {
+    ($($name:ident),+) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self, assign: Assign) -> Result<()> {
+                self.0.to_sql(assign)
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+                value.as_i64().map($name)
+            }
+        }
+    )+};
+}
+
+macro_rules! word_columns {
+    ($($name:ident),+) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self, assign: Assign) -> Result<()> {
+                self.as_str().to_sql(assign)
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+                value.as_str()?.parse().map_err(|why: String| FromSqlError::Other(why.into()))
+            }
+        }
+    )+};
+}
+
+integer_columns!(Time, AppId, EndpointId, DeliveryId, AttemptId, TaskId, ActivityId, KeyId);
+word_columns!(EndpointState, DeliveryState, ActivityType, TaskKind, TaskStatus, Role, Alert);
+
+impl ToSql for Lane {
+    fn to_sql(&self, assign: Assign) -> Result<()> {
+        (*self as i64).to_sql(assign)
+    }
+}
+
+impl FromSql for Lane {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        let number = value.as_i64()?;
+        Lane::ALL.into_iter().find(|lane| *lane as i64 == number).ok_or(FromSqlError::OutOfRange(number))
+    }
+}
+
+/// A value as JSON text. `None` is NULL.
+pub struct Json<T>(pub T);
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self, assign: Assign) -> Result<()> {
+        let text =
+            serde_json::to_string(&self.0).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+        (text != "null").then_some(text).into_sql(assign)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        serde_json::from_str(value.as_str_or_null()?.unwrap_or("null")).map(Json).map_err(FromSqlError::other)
+    }
+}
+
+/// Reads a row's columns from left to right.
+pub struct Columns<'a> {
+    row: &'a Row<'a>,
+    index: usize,
+}
+
+impl<'a> Columns<'a> {
+    pub fn of(row: &'a Row) -> Columns<'a> {
+        Columns { row, index: 0 }
+    }
+
+    pub fn take<T: FromSql>(&mut self) -> Result<T> {
+        self.index += 1;
+        self.row.get(self.index - 1)
+    }
+
+    pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.take().map(|Json(value)| value)
+    }
+}

@@ -1,0 +1,137 @@
+//! A connection, and a command's view of the writer's transaction.
+
+use std::ops::Deref;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row};
+
+use super::effects::Effects;
+use crate::config::Config;
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::KeyMint;
+use crate::domain::page::PageRequest;
+use crate::domain::time::Time;
+
+/// How long to wait for another process's lock.
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) type RowResult<T> = rusqlite::Result<T>;
+
+pub struct Db(pub(super) Connection);
+
+impl Db {
+    pub(super) fn open(path: &Path, flags: OpenFlags) -> Result<Db> {
+        let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(128);
+        // Otherwise SQLite compiles a cached statement anew whenever a bound value might change its plan.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        Ok(Db(connection))
+    }
+
+    pub(super) fn open_reader(path: &Path) -> Result<Db> {
+        let db = Db::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        // Every commit empties a reader's cache, so a large one would be wasted. The query opens the WAL.
+        db.0.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY")?;
+        db.value::<i64>("PRAGMA user_version", [])?;
+        Ok(db)
+    }
+
+    /// Runs `query` in one read transaction.
+    pub fn snapshot<T>(&self, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        self.run("BEGIN", [])?;
+        let result = query(self);
+        if !self.0.is_autocommit() {
+            self.run("COMMIT", [])?;
+        }
+        result
+    }
+
+    /// The number of rows changed.
+    pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.0.prepare_cached(sql)?.execute(params)?)
+    }
+
+    pub(super) fn first<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        map: impl FnOnce(&Row) -> RowResult<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_row(params, map).optional()?)
+    }
+
+    pub(super) fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        map: impl FnMut(&Row) -> RowResult<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_map(params, map)?.collect::<RowResult<_>>()?)
+    }
+
+    /// For a query that always gives a row.
+    pub(super) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
+        Ok(self.0.prepare_cached(sql)?.query_row(params, |row| row.get(0))?)
+    }
+
+    pub(super) fn values<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.all(sql, params, |row| row.get(0))
+    }
+}
+
+/// The end of a query that fetches one page by `column`.
+pub(super) fn order_and_limit<Key>(page: &PageRequest<Key>, column: &str) -> String {
+    format!("ORDER BY {column} {} LIMIT {}", if page.scans_down() { "DESC" } else { "ASC" }, page.fetch_count())
+}
+
+pub struct Tx<'a> {
+    pub now: Time,
+    pub config: &'a Config,
+    pub effects: Effects,
+    pub(super) db: &'a Db,
+    pub(super) keys: &'a mut KeyMint,
+    pub(super) room_bytes: u64,
+}
+
+impl Tx<'_> {
+    pub fn mint_key(&mut self) -> i64 {
+        self.keys.next(self.now)
+    }
+
+    /// Refuses new work while there is still space to finish and sweep the old.
+    pub fn require_room(&self) -> Result<()> {
+        if self.room_bytes < self.config.min_free_bytes {
+            let why =
+                "The disk is nearly full (storage.min_free_bytes), so no new events are accepted. Free some space.";
+            return Err(Error::disk_full(why));
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Tx<'_> {
+    type Target = Db;
+
+    fn deref(&self) -> &Db {
+        self.db
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Error {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Error::disk_full("The database cannot be written: the disk is full."),
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+                Error::unavailable("database_locked", "The database cannot be written: another process holds its lock.")
+            }
+            Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::OutOfMemory) => {
+                Error::unavailable("database_unavailable", format!("The database cannot be used: {error}."))
+            }
+            _ => Error::internal(format!("database error: {error}")),
+        }
+    }
+}

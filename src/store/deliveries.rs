@@ -1,0 +1,216 @@
+//! The delivery log. Reads see a closure at once, before it has been copied into the rows.
+
+use rusqlite::Row;
+
+use super::columns::{Columns, Json};
+use super::db::{Db, RowResult, Tx, order_and_limit};
+use super::events::{EVENT_MATCHES, EventFilter, event_columns, take_event};
+use crate::domain::delivery::{Delivery, DeliveryState, Lane};
+use crate::domain::error::{Error, Result};
+use crate::domain::failure::Failure;
+use crate::domain::ids::{AppId, DeliveryId, EndpointId, EventId};
+use crate::domain::page::{Page, PageRequest, Span};
+use crate::domain::task::PastDelivery;
+use crate::domain::time::Time;
+
+/// The epoch of a test, which no closure reaches.
+pub(super) const TEST_EPOCH: i64 = -1;
+
+/// Follows `FROM delivery d`.
+macro_rules! join_closure {
+    () => {
+        " LEFT JOIN closure c ON d.due_at_ms IS NOT NULL AND c.endpoint_id = d.endpoint_id AND c.epoch = d.epoch "
+    };
+}
+
+macro_rules! select_deliveries {
+    ($rest:literal) => {
+        concat!(
+            "SELECT d.id, ",
+            event_columns!(),
+            ", d.endpoint_id, coalesce(c.state, d.state), iif(c.state IS NULL, d.due_at_ms, NULL), d.manual,
+             d.attempt_count, d.status_code, coalesce(c.failure, d.failure)
+             FROM delivery d CROSS JOIN event e ON e.id = d.event_id",
+            join_closure!(),
+            "WHERE ",
+            $rest
+        )
+    };
+}
+
+fn delivery(row: &Row) -> RowResult<Delivery> {
+    let c = &mut Columns::of(row);
+    Ok(Delivery {
+        id: c.take()?,
+        event: take_event(c)?,
+        endpoint_id: c.take()?,
+        state: c.take()?,
+        due_at: c.take()?,
+        manual: c.take()?,
+        attempt_count: c.take()?,
+        status_code: c.take()?,
+        failure: c.json()?,
+    })
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct DeliveryFilter {
+    /// Its span applies to when the delivery was made.
+    pub event: EventFilter,
+    pub states: Option<Vec<DeliveryState>>,
+    /// The scan ends with this row.
+    pub last_row: Option<DeliveryId>,
+}
+
+pub struct NewDelivery {
+    pub event_id: EventId,
+    pub endpoint_id: EndpointId,
+    pub epoch: i64,
+    pub lane: Lane,
+    pub manual: bool,
+    /// Logs it as skipped instead of queueing it.
+    pub skipped_for: Option<Failure>,
+}
+
+impl Db {
+    pub fn delivery(&self, app_id: AppId, id: DeliveryId) -> Result<Delivery> {
+        self.first(select_deliveries!("d.id = ? AND e.app_id = ?"), (id, app_id), delivery)?
+            .ok_or_else(|| Error::not_found("delivery"))
+    }
+
+    /// Oldest first.
+    pub fn deliveries_of(&self, event_id: EventId) -> Result<Vec<Delivery>> {
+        self.all(select_deliveries!("d.event_id = ? ORDER BY d.id"), [event_id.key], delivery)
+    }
+
+    /// Oldest first.
+    pub fn history(&self, event_id: EventId, endpoint_id: EndpointId) -> Result<Vec<PastDelivery>> {
+        let sql = concat!(
+            "SELECT coalesce(c.state, d.state), d.attempt_count, d.status_code FROM delivery d INDEXED BY delivery_by_event",
+            join_closure!(),
+            "WHERE d.event_id = ? AND d.endpoint_id = ? ORDER BY d.id"
+        );
+        self.all(sql, (event_id.key, endpoint_id), |row| {
+            Ok(PastDelivery { state: row.get(0)?, attempt_count: row.get(1)?, status_code: row.get(2)? })
+        })
+    }
+
+    pub fn deliveries(
+        &self,
+        endpoint_id: EndpointId,
+        filter: &DeliveryFilter,
+        page: &PageRequest,
+    ) -> Result<Page<Delivery>> {
+        let (low, high) = match (page.keys(filter.event.span), filter.last_row) {
+            ((_, high), Some(last)) if page.scans_down() => (last.0, high),
+            ((low, _), Some(last)) => (low, last.0),
+            (keys, None) => keys,
+        };
+        let order = order_and_limit(page, "d.id");
+        let rest = format!(
+            "d.endpoint_id = ?1 AND d.id BETWEEN ?2 AND ?3 AND {EVENT_MATCHES}
+             AND (?6 IS NULL OR coalesce(c.state, d.state) = ?6) {order}"
+        );
+        let states = filter.states.as_ref().map_or(vec![None], |states| states.iter().copied().map(Some).collect());
+        let mut rows = Vec::new();
+        // A state that is rare is found through its own index, not by reading the whole log.
+        for state in states {
+            let access = match state {
+                None | Some(DeliveryState::Delivered) => "",
+                Some(state) if state.is_open() && self.has_short_queue(endpoint_id)? => {
+                    "d.id IN (SELECT id FROM delivery INDEXED BY delivery_open WHERE endpoint_id = ?1 AND due_at_ms IS NOT NULL) AND"
+                }
+                Some(state) if state.is_open() => "",
+                Some(_) if self.is_settling(endpoint_id)? => "",
+                Some(_) => "d.due_at_ms IS NULL AND d.state <> 'delivered' AND d.state = ?6 AND",
+            };
+            let sql = format!("{} {access} {rest}", select_deliveries!(""));
+            let params = (endpoint_id, low, high, Json(&filter.event.event_types), &filter.event.channel, state);
+            rows.extend(self.all(&sql, params, delivery)?);
+        }
+        rows.sort_by_key(|row| if page.scans_down() { -row.id.0 } else { row.id.0 });
+        Ok(page.page(rows))
+    }
+
+    fn has_short_queue(&self, endpoint_id: EndpointId) -> Result<bool> {
+        let sql = "SELECT NOT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_open
+                   WHERE endpoint_id = ? AND due_at_ms IS NOT NULL LIMIT 1 OFFSET 10000)";
+        self.value(sql, [endpoint_id])
+    }
+
+    /// Whether `deliveries` finds a page of these without reading an unbounded part of the log.
+    pub fn is_indexed_search(&self, endpoint_id: EndpointId, filter: &DeliveryFilter) -> Result<bool> {
+        let by_state = match filter.states.as_deref() {
+            None => true,
+            Some(states) if states.contains(&DeliveryState::Delivered) => false,
+            Some(_) => self.has_short_queue(endpoint_id)?,
+        };
+        Ok(by_state && filter.event.event_types.is_none() && filter.event.channel.is_none())
+    }
+
+    /// The delivery that lies `count` rows beyond the page's start, to bound a search that no index serves.
+    pub fn delivery_after_skipping(
+        &self,
+        endpoint_id: EndpointId,
+        span: Span,
+        page: &PageRequest,
+        count: usize,
+    ) -> Result<Option<DeliveryId>> {
+        let (low, high) = page.keys(span);
+        let order = order_and_limit(page, "id");
+        let sql = format!(
+            "SELECT id FROM delivery INDEXED BY delivery_by_endpoint WHERE endpoint_id = ? AND id BETWEEN ? AND ? {order} OFFSET ?"
+        );
+        self.first(&sql, (endpoint_id, low, high, count), |row| row.get(0))
+    }
+
+    pub fn count_by_state(&self, endpoint_id: EndpointId, span: Span) -> Result<Vec<(DeliveryState, u64)>> {
+        let (low, high) = span.keys();
+        let sql = concat!(
+            "SELECT coalesce(c.state, d.state), count(*) FROM delivery d INDEXED BY delivery_by_endpoint",
+            join_closure!(),
+            "WHERE d.endpoint_id = ? AND d.id BETWEEN ? AND ? GROUP BY 1"
+        );
+        self.all(sql, (endpoint_id, low, high), |row| row.try_into())
+    }
+
+    /// Keys of events whose latest delivery to the endpoint did not get through, oldest first.
+    pub fn missed_event_keys(
+        &self,
+        endpoint_id: EndpointId,
+        (low, high): (i64, i64),
+        limit: usize,
+    ) -> Result<Vec<i64>> {
+        let settled = "SELECT DISTINCT event_id FROM delivery INDEXED BY delivery_missed
+                       WHERE endpoint_id = ?1 AND due_at_ms IS NULL AND state <> 'delivered' AND NOT replayed
+                         AND event_id BETWEEN ?2 AND ?3 ORDER BY 1 LIMIT ?4";
+        // Until a closure is settled its rows are not in that index, so every event of the app is a candidate.
+        let unsettled = "SELECT id FROM event WHERE app_id = (SELECT app_id FROM endpoint WHERE id = ?1)
+                         AND id BETWEEN ?2 AND ?3 ORDER BY id LIMIT ?4";
+        self.values(if self.is_settling(endpoint_id)? { unsettled } else { settled }, (endpoint_id, low, high, limit))
+    }
+}
+
+impl Tx<'_> {
+    pub fn insert_delivery(&mut self, new: NewDelivery) -> Result<DeliveryId> {
+        let id = DeliveryId(self.mint_key());
+        let due_at: Option<Time> = new.skipped_for.is_none().then_some(self.now);
+        let state = if due_at.is_some() { DeliveryState::Queued } else { DeliveryState::Skipped };
+        let epoch = if new.lane == Lane::Test { TEST_EPOCH } else { new.epoch };
+        if new.manual {
+            let sql = "UPDATE delivery INDEXED BY delivery_by_event SET replayed = 1 WHERE event_id = ? AND endpoint_id = ? AND NOT replayed";
+            self.run(sql, (new.event_id.key, new.endpoint_id))?;
+        }
+        self.run(
+            "INSERT INTO delivery (id, event_id, endpoint_id, epoch, lane, due_at_ms, state, manual, failure) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (id, new.event_id.key, new.endpoint_id, epoch, new.lane, due_at, state, new.manual, Json(&new.skipped_for)),
+        )?;
+        if let Some(due_at) = due_at {
+            self.effects.backlog_change += 1;
+            if new.lane != Lane::First || self.config.delivery.send_immediately {
+                self.effects.due.push((new.endpoint_id, new.lane, due_at));
+            }
+        }
+        Ok(id)
+    }
+}

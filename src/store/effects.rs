@@ -1,0 +1,55 @@
+//! What a command asks to have done once it has committed. A command that fails leaves none of it behind.
+
+use std::collections::BTreeMap;
+
+use super::tallies::Tally;
+use crate::domain::delivery::Lane;
+use crate::domain::ids::EndpointId;
+use crate::domain::time::Time;
+
+/// A background job that a commit can give work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chore {
+    Poll,
+    Settle,
+    Tasks,
+    Mail,
+    Sweep,
+    Expiry,
+    Monitor,
+    Backup,
+}
+
+impl Chore {
+    pub const COUNT: usize = Chore::Backup as usize + 1;
+}
+
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// New rows in the queue.
+    pub due: Vec<(EndpointId, Lane, Time)>,
+    /// Endpoints for which whatever was read ahead may be out of date.
+    pub changed: Vec<EndpointId>,
+    pub hold_changed: bool,
+    pub chores: Vec<Chore>,
+    pub events_stored: u64,
+    /// Expunged content may still be in the WAL.
+    pub(super) scrub_wal: bool,
+    pub(super) backlog_change: i64,
+    pub(super) tallies: BTreeMap<(i64, EndpointId), Tally>,
+}
+
+impl Effects {
+    pub(super) fn absorb(&mut self, other: Effects) {
+        self.due.extend(other.due);
+        self.changed.extend(other.changed);
+        self.hold_changed |= other.hold_changed;
+        self.chores.extend(other.chores);
+        self.events_stored += other.events_stored;
+        self.scrub_wal |= other.scrub_wal;
+        self.backlog_change += other.backlog_change;
+        for (key, tally) in other.tallies {
+            *self.tallies.entry(key).or_default() += tally;
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Endpoints and their streaks.
+
+use rusqlite::Row;
+
+use super::columns::{Columns, Json};
+use super::db::{Db, RowResult, Tx, order_and_limit};
+use crate::domain::endpoint::{Endpoint, EndpointProfile, Subscriber, Subscription};
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::{AppId, EndpointId};
+use crate::domain::page::{Page, PageRequest, Span};
+use crate::domain::streak::Streak;
+use crate::domain::time::Time;
+
+macro_rules! select_endpoints {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, app_id, state, epoch, uid, url, description, event_types, channels, throttle_per_s, metadata,
+                    created_by, secrets, headers, failure_count, failing_since_ms, warned, last_failure, healthy_at_ms,
+                    updated_at_ms
+             FROM endpoint WHERE ",
+            $rest
+        )
+    };
+}
+
+fn endpoint(row: &Row) -> RowResult<Endpoint> {
+    let c = &mut Columns::of(row);
+    Ok(Endpoint {
+        id: c.take()?,
+        app_id: c.take()?,
+        state: c.take()?,
+        epoch: c.take()?,
+        profile: EndpointProfile {
+            uid: c.take()?,
+            url: c.take()?,
+            description: c.take()?,
+            subscription: Subscription { event_types: c.json()?, channels: c.json()? },
+            throttle_per_s: c.take()?,
+            metadata: c.json()?,
+        },
+        created_by: c.take()?,
+        secrets: c.json()?,
+        headers: c.json()?,
+        streak: Streak { count: c.take()?, since: c.take()?, warned: c.take()?, last_failure: c.json()? },
+        healthy_at: c.take()?,
+        updated_at: c.take()?,
+    })
+}
+
+impl Db {
+    /// A deleted one too.
+    pub fn any_endpoint(&self, id: EndpointId) -> Result<Option<Endpoint>> {
+        self.first(select_endpoints!("id = ?"), [id], endpoint)
+    }
+
+    /// By id or uid.
+    pub fn find_endpoint(&self, app_id: AppId, name: &str) -> Result<Option<Endpoint>> {
+        match name.parse::<EndpointId>() {
+            Ok(id) => {
+                self.first(select_endpoints!("id = ? AND app_id = ? AND state <> 'deleted'"), (id, app_id), endpoint)
+            }
+            Err(_) => self.first(select_endpoints!("uid = ? AND app_id = ?"), (name, app_id), endpoint),
+        }
+    }
+
+    pub fn endpoint(&self, app_id: AppId, name: &str) -> Result<Endpoint> {
+        self.find_endpoint(app_id, name)?.ok_or_else(|| Error::not_found("endpoint"))
+    }
+
+    /// Oldest first.
+    pub fn endpoints_of(&self, app_id: AppId) -> Result<Vec<Endpoint>> {
+        self.all(select_endpoints!("app_id = ? AND state IN ('on', 'paused', 'off') ORDER BY +id"), [app_id], endpoint)
+    }
+
+    pub fn endpoints(&self, app_id: AppId, page: &PageRequest) -> Result<Page<Endpoint>> {
+        let (low, high) = page.keys(Span::ALL);
+        let sql = select_endpoints!("app_id = ? AND state IN ('on', 'paused', 'off') AND +id BETWEEN ? AND ?");
+        Ok(page.page(self.all(&format!("{sql} {}", order_and_limit(page, "+id")), (app_id, low, high), endpoint)?))
+    }
+
+    pub fn subscribers(&self, app_id: AppId) -> Result<Vec<Subscriber>> {
+        let sql = "SELECT id, state, epoch, event_types, channels FROM endpoint WHERE app_id = ? AND state IN ('on', 'paused', 'off')";
+        self.all(sql, [app_id], |row| {
+            let c = &mut Columns::of(row);
+            let (id, state, epoch) = (c.take()?, c.take()?, c.take()?);
+            Ok(Subscriber {
+                id,
+                state,
+                epoch,
+                subscription: Subscription { event_types: c.json()?, channels: c.json()? },
+            })
+        })
+    }
+
+    /// Those that are on and failing come first, the longest streak leading; then those that were turned off.
+    pub fn failing_endpoints(&self, limit: usize) -> Result<Vec<Endpoint>> {
+        let sql = select_endpoints!(
+            "failing_since_ms IS NOT NULL AND state IN ('on', 'off')
+             ORDER BY state = 'off', iif(state = 'off', -failing_since_ms, failing_since_ms) LIMIT ?"
+        );
+        self.all(sql, [limit], endpoint)
+    }
+
+    /// How many are on and failing, and how many were turned off.
+    pub fn count_failing(&self) -> Result<(u64, u64)> {
+        let sql = "SELECT count(*) FROM endpoint WHERE failing_since_ms IS NOT NULL AND state = ?";
+        Ok((self.value(sql, ["on"])?, self.value(sql, ["off"])?))
+    }
+
+    /// Unwarned endpoints that have been failing since `since` or longer and still have open deliveries.
+    pub fn endpoints_due_a_warning(&self, since: Time, limit: usize) -> Result<Vec<Endpoint>> {
+        let sql = select_endpoints!(
+            "failing_since_ms <= ? AND state = 'on' AND NOT warned AND EXISTS (
+               SELECT 1 FROM delivery d WHERE d.endpoint_id = endpoint.id AND d.epoch = endpoint.epoch AND d.due_at_ms IS NOT NULL
+             ) LIMIT ?"
+        );
+        self.all(sql, (since, limit), endpoint)
+    }
+
+    /// URL, a recent success, and since when it has been unreachable, of each endpoint that is on and once worked.
+    pub fn endpoint_health(&self) -> Result<Vec<(String, Time, Option<Time>)>> {
+        let sql = "SELECT url, healthy_at_ms, iif(last_failure ->> 'unreachable', failing_since_ms, NULL)
+                   FROM endpoint WHERE healthy_at_ms IS NOT NULL AND state = 'on' ORDER BY healthy_at_ms";
+        self.all(sql, [], |row| row.try_into())
+    }
+
+    pub fn last_test(&self, id: EndpointId) -> Result<Option<Time>> {
+        self.first("SELECT at_ms FROM last_test WHERE endpoint_id = ?", [id], |row| row.get(0))
+    }
+}
+
+impl Tx<'_> {
+    /// Inserts or updates.
+    pub fn save_endpoint(&mut self, endpoint: &Endpoint) -> Result<()> {
+        let profile = &endpoint.profile;
+        let sql = "SELECT EXISTS (SELECT 1 FROM endpoint WHERE uid = ? AND app_id = ? AND id <> ?)";
+        if self.value(sql, (&profile.uid, endpoint.app_id, endpoint.id))? {
+            return Err(Error::conflict("Another endpoint of this app has this uid."));
+        }
+        self.run(
+            "INSERT INTO endpoint (id, app_id, state, epoch, uid, url, description, event_types, channels, throttle_per_s,
+                                   metadata, created_by, secrets, headers, updated_at_ms, failure_count, warned)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, 0, 0)
+             ON CONFLICT (id) DO UPDATE SET
+               (state, epoch, uid, url, description, event_types, channels, throttle_per_s, metadata, created_by, secrets,
+                headers, updated_at_ms) = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)",
+            (
+                endpoint.id,
+                endpoint.app_id,
+                endpoint.state,
+                endpoint.epoch,
+                &profile.uid,
+                &profile.url,
+                &profile.description,
+                Json(&profile.subscription.event_types),
+                Json(&profile.subscription.channels),
+                profile.throttle_per_s,
+                Json(&profile.metadata),
+                &endpoint.created_by,
+                Json(&endpoint.secrets),
+                Json(&endpoint.headers),
+                endpoint.updated_at,
+            ),
+        )?;
+        self.effects.changed.push(endpoint.id);
+        self.save_streak(endpoint)
+    }
+
+    pub fn save_streak(&self, endpoint: &Endpoint) -> Result<()> {
+        let streak = &endpoint.streak;
+        self.run(
+            "UPDATE endpoint SET (failure_count, failing_since_ms, warned, last_failure, healthy_at_ms) = (?, ?, ?, ?, ?) WHERE id = ?",
+            (streak.count, streak.since, streak.warned, Json(&streak.last_failure), endpoint.healthy_at, endpoint.id),
+        )
+        .map(drop)
+    }
+
+    pub fn note_test(&self, id: EndpointId) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO last_test (endpoint_id, at_ms) VALUES (?, ?)", (id, self.now)).map(drop)
+    }
+}

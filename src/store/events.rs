@@ -1,0 +1,159 @@
+//! Events and their payloads.
+
+use rusqlite::Row;
+
+use super::columns::{Columns, Json};
+use super::db::{Db, RowResult, Tx, order_and_limit};
+use super::tallies::ALL_ENDPOINTS;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::{Event, Labels, Payload};
+use crate::domain::ids::{AppId, EventId, key_in};
+use crate::domain::page::{Page, PageRequest, Span};
+
+/// Of `event e`, as `take_event` reads them.
+macro_rules! event_columns {
+    () => {
+        "e.id, e.nonce, e.app_id, e.type, e.uid, e.channels, e.is_test, e.content_removed"
+    };
+}
+pub(super) use event_columns;
+
+macro_rules! select_events {
+    ($rest:literal) => {
+        concat!("SELECT ", event_columns!(), " FROM event e WHERE ", $rest)
+    };
+}
+
+/// Tests `event e` against a filter's types (?4) and channel (?5).
+pub(super) const EVENT_MATCHES: &str = "(?4 IS NULL OR e.type IN (SELECT value FROM json_each(?4)))
+    AND (?5 IS NULL OR ?5 IN (SELECT value FROM json_each(e.channels)))";
+
+#[derive(Clone, Debug, Default)]
+pub struct EventFilter {
+    pub span: Span,
+    pub event_types: Option<Vec<String>>,
+    pub channel: Option<String>,
+}
+
+pub(super) fn take_event(c: &mut Columns) -> RowResult<Event> {
+    Ok(Event {
+        id: EventId { key: c.take()?, nonce: c.take()? },
+        app_id: c.take()?,
+        labels: Labels { event_type: c.take()?, uid: c.take()?, channels: c.json()? },
+        is_test: c.take()?,
+        content_removed: c.take()?,
+    })
+}
+
+fn event(row: &Row) -> RowResult<Event> {
+    take_event(&mut Columns::of(row))
+}
+
+impl Db {
+    pub fn event_by_key(&self, key: i64) -> Result<Option<Event>> {
+        self.first(select_events!("e.id = ?"), [key], event)
+    }
+
+    pub fn event_by_uid(&self, app_id: AppId, uid: &str) -> Result<Option<Event>> {
+        self.first(select_events!("e.uid = ? AND e.app_id = ?"), (uid, app_id), event)
+    }
+
+    fn event_by_id(&self, id: &str) -> Result<Option<Event>> {
+        let event = key_in(id).map(|key| self.event_by_key(key)).transpose()?.flatten();
+        Ok(event.filter(|event| event.id.to_string() == id))
+    }
+
+    /// By id or eventId.
+    pub fn find_event(&self, app_id: AppId, name: &str) -> Result<Option<Event>> {
+        if name.starts_with(EventId::PREFIX) {
+            return Ok(self.event_by_id(name)?.filter(|event| event.app_id == app_id));
+        }
+        self.event_by_uid(app_id, name)
+    }
+
+    pub fn event(&self, app_id: AppId, name: &str) -> Result<Event> {
+        self.find_event(app_id, name)?.ok_or_else(|| Error::not_found("event"))
+    }
+
+    /// By id or eventId, in any app.
+    pub fn search_events(&self, name: &str, limit: usize) -> Result<Vec<Event>> {
+        if name.starts_with(EventId::PREFIX) {
+            return Ok(self.event_by_id(name)?.into_iter().collect());
+        }
+        self.all(select_events!("e.uid = ? LIMIT ?"), (name, limit), event)
+    }
+
+    pub fn events(&self, app_id: AppId, filter: &EventFilter, page: &PageRequest) -> Result<Page<Event>> {
+        let (low, high) = page.keys(filter.span);
+        let select = select_events!("e.app_id = ?1 AND e.id BETWEEN ?2 AND ?3");
+        let sql = format!("{select} AND {EVENT_MATCHES} {}", order_and_limit(page, "e.id"));
+        Ok(page.page(self.all(&sql, (app_id, low, high, Json(&filter.event_types), &filter.channel), event)?))
+    }
+
+    /// Oldest first.
+    pub fn events_between(&self, app_id: AppId, (low, high): (i64, i64), limit: usize) -> Result<Vec<Event>> {
+        self.all(
+            select_events!("e.app_id = ? AND e.id BETWEEN ? AND ? ORDER BY e.id LIMIT ?"),
+            (app_id, low, high, limit),
+            event,
+        )
+    }
+
+    /// `None` once it has been expunged or swept.
+    pub fn payload(&self, event_id: EventId) -> Result<Option<Payload>> {
+        let sql = "SELECT p.content_type, p.body FROM payload p JOIN event e ON e.id = p.event_id WHERE e.id = ? AND NOT e.content_removed";
+        self.first(sql, [event_id.key], |row| {
+            Ok(Payload { content_type: row.get(0)?, body: row.get::<_, Vec<u8>>(1)?.into() })
+        })
+    }
+
+    pub fn payload_bytes(&self, event_id: EventId) -> Result<usize> {
+        self.value("SELECT coalesce((SELECT length(body) FROM payload WHERE event_id = ?), 0)", [event_id.key])
+    }
+
+    pub(super) fn newest_key(&self) -> Result<i64> {
+        let tables =
+            ["app", "endpoint", "event", "delivery", "attempt", "task", "activity", "mail", "replay_use", "hold"];
+        let newest = |table| self.value::<i64>(&format!("SELECT coalesce(max(id), 0) FROM {table}"), []);
+        tables.into_iter().try_fold(0, |key, table| Ok(newest(table)?.max(key)))
+    }
+}
+
+impl Tx<'_> {
+    pub fn mint_event_id(&mut self) -> EventId {
+        EventId { key: self.mint_key(), nonce: rand::random() }
+    }
+
+    pub fn insert_event(&mut self, event: &Event, payload: &Payload) -> Result<()> {
+        let labels = &event.labels;
+        self.run(
+            "INSERT INTO event (id, nonce, app_id, type, uid, channels, is_test) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (
+                event.id.key,
+                event.id.nonce,
+                event.app_id,
+                &labels.event_type,
+                &labels.uid,
+                Json(&labels.channels),
+                event.is_test,
+            ),
+        )?;
+        let sql = "INSERT INTO payload (event_id, content_type, body) VALUES (?, ?, ?)";
+        self.run(sql, (event.id.key, &payload.content_type, &payload.body[..]))?;
+        self.effects.events_stored += 1;
+        self.tally(ALL_ENDPOINTS).events += 1;
+        Ok(())
+    }
+
+    /// The number of bytes erased.
+    pub fn erase_payload(&self, event_id: EventId) -> Result<usize> {
+        self.run("UPDATE event SET content_removed = 1 WHERE id = ?", [event_id.key])?;
+        let sql = "UPDATE payload SET body = zeroblob(length(body)) WHERE event_id = ? RETURNING length(body)";
+        Ok(self.values::<usize>(sql, [event_id.key])?.into_iter().sum())
+    }
+
+    /// Has the WAL emptied after this commit, since it still holds what was erased.
+    pub fn scrub_wal(&mut self) {
+        self.effects.scrub_wal = true;
+    }
+}

@@ -1,0 +1,128 @@
+//! All SQL. One thread writes (`writer`), a pool of connections reads, and each noun has a file of queries.
+
+mod access;
+mod activity;
+mod apps;
+mod attempts;
+pub mod backup;
+mod columns;
+mod db;
+mod deliveries;
+mod effects;
+mod endpoints;
+mod event_types;
+mod events;
+mod mail;
+mod migrations;
+mod operations;
+mod queue;
+mod receipts;
+mod space;
+mod sweep;
+mod tallies;
+mod tasks;
+mod wal;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+pub use self::attempts::{AttemptFilter, AttemptsOf};
+pub use self::db::{Db, Tx};
+pub use self::deliveries::{DeliveryFilter, NewDelivery};
+pub use self::effects::{Chore, Effects};
+pub use self::events::EventFilter;
+pub use self::mail::{MailStatus, QueuedMail};
+pub use self::migrations::FORMAT;
+pub use self::queue::{Claim, QueueState};
+pub use self::space::DiskUse;
+pub use self::tallies::{Tally, UnheardType};
+use self::writer::Writer;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::domain::error::Result;
+
+pub const DATABASE_FILE: &str = "redial.db";
+const IDLE_READERS: usize = 8;
+
+pub struct Store {
+    path: PathBuf,
+    writer: Writer,
+    idle_readers: Mutex<Vec<Db>>,
+}
+
+impl Store {
+    /// Creates or upgrades the database. Writes wait until a thread calls the returned function, which runs until
+    /// `close`. `on_commit` runs after each commit and before its commands are answered.
+    pub fn open<F: Fn(&Effects) + Send + 'static>(
+        config: Arc<Config>,
+        clock: Arc<dyn Clock>,
+        on_commit: F,
+    ) -> anyhow::Result<(Store, impl FnOnce() + Send + use<F>)> {
+        let path = config.data_dir.join(DATABASE_FILE);
+        let db = migrations::open_current(&path)?;
+        let (writer, run) = Writer::new(db, config, clock, Box::new(on_commit))?;
+        // Opened now, so that reading still works when descriptors have run out.
+        let readers = (0..IDLE_READERS).map(|_| Db::open_reader(&path)).collect::<Result<_>>()?;
+        Ok((Store { path, writer, idle_readers: Mutex::new(readers) }, run))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Runs `command` atomically, and returns once it is synced to disk. An error leaves nothing behind.
+    pub fn write<T: Send + 'static>(&self, command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static) -> Result<T> {
+        self.writer.write(command, None)
+    }
+
+    /// Proves that the database can be written.
+    pub fn probe(&self, patience: Duration) -> Result<()> {
+        self.writer.write(|tx| tx.require_room().and_then(|()| tx.touch_probe()), Some(patience))
+    }
+
+    /// Runs `query` on one snapshot.
+    pub fn read<T>(&self, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        let idle = self.idle_readers.lock().pop();
+        let db = idle.map_or_else(|| self.reader(), Ok)?;
+        let result = db.snapshot(query);
+        let mut idle = self.idle_readers.lock();
+        if idle.len() < IDLE_READERS {
+            idle.push(db);
+        }
+        result
+    }
+
+    /// A connection for one thread to keep.
+    pub fn reader(&self) -> Result<Db> {
+        Db::open_reader(&self.path)
+    }
+
+    /// How long the writer has been at its present batch.
+    pub fn writer_busy_for(&self) -> Duration {
+        self.writer.busy_for()
+    }
+
+    pub fn commit_count(&self) -> u64 {
+        self.writer.commit_count()
+    }
+
+    /// Since start.
+    pub fn events_stored(&self) -> u64 {
+        self.writer.events_stored()
+    }
+
+    /// Rows in the queue, those of a closure that is still being settled included.
+    pub fn backlog(&self) -> u64 {
+        self.writer.backlog()
+    }
+
+    /// Lets the writer finish what it has and stop.
+    pub fn close(&self) {
+        self.idle_readers.lock().clear();
+        self.writer.close();
+    }
+}

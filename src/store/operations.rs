@@ -1,0 +1,60 @@
+//! The state of the installation as a whole: holds, alerts and the health probe.
+
+use super::db::{Db, Tx};
+use super::effects::Chore;
+use crate::domain::error::Result;
+use crate::domain::holds::Holds;
+use crate::domain::ids::time_of;
+use crate::domain::notice::Alert;
+
+impl Db {
+    pub fn holds(&self) -> Result<Holds> {
+        self.all("SELECT id, ended_at_ms FROM hold ORDER BY id DESC", [], |row| Ok((time_of(row.get(0)?), row.get(1)?)))
+            .map(Holds)
+    }
+
+    pub(super) fn start_hold(&self, key: i64) -> Result<()> {
+        self.run(
+            "INSERT INTO hold (id) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM hold WHERE ended_at_ms IS NULL)",
+            [key],
+        )
+        .map(drop)
+    }
+
+    pub fn alerts(&self) -> Result<Vec<(Alert, String)>> {
+        self.all("SELECT kind, message FROM alert", [], |row| row.try_into())
+    }
+
+    pub fn has_alert(&self, kind: Alert) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM alert WHERE kind = ?)", [kind])
+    }
+}
+
+impl Tx<'_> {
+    pub fn set_hold(&mut self, on_hold: bool) -> Result<()> {
+        if on_hold {
+            let key = self.mint_key();
+            self.start_hold(key)?;
+        } else {
+            self.run("UPDATE hold SET ended_at_ms = ? WHERE ended_at_ms IS NULL", [self.now])?;
+        }
+        self.effects.hold_changed = true;
+        self.effects.chores.extend([Chore::Poll, Chore::Monitor]);
+        Ok(())
+    }
+
+    /// Whether it is new.
+    pub fn insert_alert(&self, kind: Alert, message: &str) -> Result<bool> {
+        Ok(self.run("INSERT OR IGNORE INTO alert (kind, message) VALUES (?, ?)", (kind, message))? > 0)
+    }
+
+    /// Whether there was one.
+    pub fn delete_alert(&self, kind: Alert) -> Result<bool> {
+        Ok(self.run("DELETE FROM alert WHERE kind = ?", [kind])? > 0)
+    }
+
+    pub(super) fn touch_probe(&self) -> Result<()> {
+        self.run("INSERT INTO probe (id, count) VALUES (1, 1) ON CONFLICT DO UPDATE SET count = count + 1", [])
+            .map(drop)
+    }
+}

@@ -1,0 +1,233 @@
+//! Open deliveries: finding those that are due, and closing them one by one or an epoch at a time.
+
+use super::columns::{Columns, Json};
+use super::db::{Db, Tx};
+use super::deliveries::TEST_EPOCH;
+use super::effects::Chore;
+use crate::domain::delivery::{DeliveryState, Exchange, Lane};
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::Result;
+use crate::domain::event::Payload;
+use crate::domain::failure::Failure;
+use crate::domain::ids::{AppId, DeliveryId, EndpointId, EventId};
+use crate::domain::time::Time;
+
+/// Small enough that publishing does not notice the step.
+const SETTLE_STEP_ROWS: usize = 1000;
+
+/// What sending a delivery takes.
+#[derive(Debug)]
+pub struct Claim {
+    pub id: DeliveryId,
+    pub event_id: EventId,
+    pub event_type: String,
+    pub attempt_count: u32,
+    /// Left to the worker to load if it is large.
+    pub payload: Option<Payload>,
+}
+
+/// A delivery's row as written, whatever closure may cover it.
+#[derive(Debug)]
+pub struct QueueState {
+    pub id: DeliveryId,
+    pub event_key: i64,
+    pub lane: Lane,
+    pub epoch: i64,
+    pub in_queue: bool,
+}
+
+impl QueueState {
+    pub fn is_open(&self, endpoint: &Endpoint) -> bool {
+        self.in_queue && (self.epoch == endpoint.epoch || self.epoch == TEST_EPOCH)
+    }
+}
+
+/// Each endpoint with a row in the queue, at one index seek apiece.
+macro_rules! with_busy_endpoints {
+    ($rest:literal) => {
+        concat!(
+            "WITH RECURSIVE busy (id) AS (
+               SELECT min(endpoint_id) FROM delivery INDEXED BY delivery_open WHERE due_at_ms IS NOT NULL
+               UNION ALL
+               SELECT (SELECT min(endpoint_id) FROM delivery INDEXED BY delivery_open
+                       WHERE due_at_ms IS NOT NULL AND endpoint_id > busy.id)
+               FROM busy WHERE id IS NOT NULL
+             ) ",
+            $rest
+        )
+    };
+}
+
+impl Db {
+    pub(super) fn count_open(&self) -> Result<i64> {
+        self.value("SELECT count(*) FROM delivery INDEXED BY delivery_open WHERE due_at_ms IS NOT NULL", [])
+    }
+
+    /// The earliest due time of every lane that has work and is not held for its app.
+    pub fn lane_heads(&self) -> Result<Vec<(EndpointId, Lane, Time)>> {
+        let sql = with_busy_endpoints!(
+            ", lane (number) AS (VALUES (0), (1), (2), (3))
+             SELECT p.id, number, (
+               SELECT min(due_at_ms) FROM delivery INDEXED BY delivery_open
+               WHERE endpoint_id = p.id AND epoch = iif(number = 0, -1, p.epoch) AND lane = number AND due_at_ms IS NOT NULL
+             ) FROM busy CROSS JOIN endpoint p ON p.id = busy.id CROSS JOIN app a ON a.id = p.app_id CROSS JOIN lane
+             WHERE a.api_access OR number = 0"
+        );
+        let heads: Vec<(EndpointId, Lane, Option<Time>)> = self.all(sql, [], |row| row.try_into())?;
+        Ok(heads.into_iter().filter_map(|(endpoint_id, lane, due_at)| Some((endpoint_id, lane, due_at?))).collect())
+    }
+
+    /// The endpoints that have rows in the queue, each with its app.
+    pub fn busy_endpoints(&self) -> Result<Vec<(EndpointId, AppId)>> {
+        let sql = with_busy_endpoints!("SELECT p.id, p.app_id FROM busy CROSS JOIN endpoint p ON p.id = busy.id");
+        self.all(sql, [], |row| row.try_into())
+    }
+
+    /// Shows `visit` a lane's rows in the order in which they are due, until it returns false.
+    pub fn scan_lane(
+        &self,
+        (endpoint_id, epoch): (EndpointId, i64),
+        lane: Lane,
+        mut visit: impl FnMut(DeliveryId, Time) -> bool,
+    ) -> Result<()> {
+        let mut statement = self.0.prepare_cached(
+            "SELECT id, due_at_ms FROM delivery INDEXED BY delivery_open
+             WHERE endpoint_id = ? AND epoch = ? AND lane = ? AND due_at_ms IS NOT NULL ORDER BY due_at_ms, id",
+        )?;
+        let mut rows = statement.query((endpoint_id, if lane == Lane::Test { TEST_EPOCH } else { epoch }, lane))?;
+        while let Some(row) = rows.next()?
+            && visit(row.get(0)?, row.get(1)?)
+        {}
+        Ok(())
+    }
+
+    pub fn claim(&self, id: DeliveryId, max_payload_bytes: usize) -> Result<Option<Claim>> {
+        let sql = "SELECT e.id, e.nonce, e.type, d.attempt_count, p.content_type,
+                          iif(length(p.body) <= ?2 AND NOT e.content_removed, p.body, NULL)
+                   FROM delivery d JOIN event e ON e.id = d.event_id JOIN payload p ON p.event_id = d.event_id WHERE d.id = ?1";
+        self.first(sql, (id, max_payload_bytes), |row| {
+            let c = &mut Columns::of(row);
+            let (event_id, event_type) = (EventId { key: c.take()?, nonce: c.take()? }, c.take()?);
+            let (attempt_count, content_type, body): (_, _, Option<Vec<u8>>) = (c.take()?, c.take()?, c.take()?);
+            let payload = body.map(|body| Payload { content_type, body: body.into() });
+            Ok(Claim { id, event_id, event_type, attempt_count, payload })
+        })
+    }
+
+    pub fn queue_state(&self, id: DeliveryId) -> Result<Option<QueueState>> {
+        self.first("SELECT event_id, lane, epoch, due_at_ms IS NOT NULL FROM delivery WHERE id = ?", [id], |row| {
+            Ok(QueueState { id, event_key: row.get(0)?, lane: row.get(1)?, epoch: row.get(2)?, in_queue: row.get(3)? })
+        })
+    }
+
+    /// Rows in the queue that were made up to `last_key`. Reads the index alone.
+    pub fn queued_up_to(&self, endpoint_id: EndpointId, last_key: i64, limit: usize) -> Result<Vec<DeliveryId>> {
+        let sql = "SELECT id FROM delivery INDEXED BY delivery_open WHERE endpoint_id = ? AND due_at_ms IS NOT NULL AND id <= ? LIMIT ?";
+        self.values(sql, (endpoint_id, last_key, limit))
+    }
+
+    /// Rows of the timed lanes that are due after `time`.
+    pub fn due_after(&self, endpoint_id: EndpointId, time: Time, limit: usize) -> Result<Vec<DeliveryId>> {
+        let sql = "SELECT id FROM delivery INDEXED BY delivery_open
+                   WHERE endpoint_id = ?1 AND epoch = (SELECT epoch FROM endpoint WHERE id = ?1) AND lane IN (1, 3)
+                     AND due_at_ms > ?2 LIMIT ?3";
+        self.values(sql, (endpoint_id, time, limit))
+    }
+
+    /// Up to `limit`.
+    pub fn count_bulk_queued(&self, endpoint: &Endpoint, limit: usize) -> Result<u64> {
+        let sql = "SELECT count(*) FROM (SELECT 1 FROM delivery INDEXED BY delivery_open
+                   WHERE endpoint_id = ? AND epoch = ? AND lane = ? AND due_at_ms IS NOT NULL LIMIT ?)";
+        self.value(sql, (endpoint.id, endpoint.epoch, Lane::Bulk, limit))
+    }
+
+    pub(super) fn is_settling(&self, endpoint_id: EndpointId) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM closure WHERE endpoint_id = ?)", [endpoint_id])
+    }
+
+    pub fn has_closures(&self) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM closure)", [])
+    }
+}
+
+impl Tx<'_> {
+    /// Notes an attempt on its delivery. `next` is the state that follows, or `None` to leave the state alone.
+    pub fn note_attempt(
+        &mut self,
+        row: &QueueState,
+        exchange: &Exchange,
+        next: Option<(DeliveryState, Option<Time>)>,
+    ) -> Result<()> {
+        let Some((state, due_at)) = next else {
+            let sql = "UPDATE delivery SET attempt_count = ?, status_code = ? WHERE id = ?";
+            return self.run(sql, (exchange.number, exchange.status_code, row.id)).map(drop);
+        };
+        let lane = if due_at.is_some() { row.lane.for_retry() } else { row.lane };
+        self.run(
+            "UPDATE delivery SET (attempt_count, status_code, failure, state, due_at_ms, lane) = (?, ?, ?, ?, ?, ?) WHERE id = ?",
+            (exchange.number, exchange.status_code, Json(&exchange.failure), state, due_at, lane, row.id),
+        )?;
+        self.effects.backlog_change += i64::from(due_at.is_some()) - i64::from(row.in_queue);
+        Ok(())
+    }
+
+    /// Whether it was still open.
+    pub fn close_delivery(&mut self, id: DeliveryId, state: DeliveryState, failure: &Failure) -> Result<bool> {
+        let sql = "UPDATE delivery SET state = ?, failure = ?, due_at_ms = NULL WHERE id = ? AND due_at_ms IS NOT NULL
+                   AND NOT EXISTS (SELECT 1 FROM closure c WHERE c.endpoint_id = delivery.endpoint_id AND c.epoch = delivery.epoch)";
+        let closed = self.run(sql, (state, Json(failure), id))?;
+        self.effects.backlog_change -= closed as i64;
+        Ok(closed > 0)
+    }
+
+    /// Closes all open deliveries but tests, however many there are. The caller saves the endpoint.
+    pub fn close_epoch(&mut self, endpoint: &mut Endpoint, state: DeliveryState, failure: &Failure) -> Result<()> {
+        let sql = "INSERT INTO closure (endpoint_id, epoch, state, failure) VALUES (?, ?, ?, ?)";
+        self.run(sql, (endpoint.id, endpoint.epoch, state, Json(failure)))?;
+        if !self.settle_closure(endpoint.id, endpoint.epoch)? {
+            self.effects.chores.push(Chore::Settle);
+        }
+        endpoint.epoch += 1;
+        Ok(())
+    }
+
+    pub fn close_tests(&mut self, endpoint_id: EndpointId, failure: &Failure) -> Result<()> {
+        let sql = "SELECT id FROM delivery INDEXED BY delivery_open WHERE endpoint_id = ? AND epoch = ? AND due_at_ms IS NOT NULL";
+        for id in self.values(sql, (endpoint_id, TEST_EPOCH))? {
+            self.close_delivery(id, DeliveryState::Cancelled, failure)?;
+        }
+        Ok(())
+    }
+
+    /// One step of copying some closure into its rows.
+    pub fn settle_step(&mut self) -> Result<()> {
+        match self.first("SELECT endpoint_id, epoch FROM closure", [], |row| row.try_into())? {
+            Some((endpoint_id, epoch)) => self.settle_closure(endpoint_id, epoch).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether that was the last step.
+    fn settle_closure(&mut self, endpoint_id: EndpointId, epoch: i64) -> Result<bool> {
+        let settled = self.run(
+            "UPDATE delivery SET due_at_ms = NULL,
+               (state, failure) = (SELECT state, failure FROM closure WHERE endpoint_id = ?1 AND epoch = ?2)
+             WHERE id IN (SELECT id FROM delivery INDEXED BY delivery_open
+                          WHERE endpoint_id = ?1 AND epoch = ?2 AND due_at_ms IS NOT NULL LIMIT ?3)",
+            (endpoint_id, epoch, SETTLE_STEP_ROWS),
+        )?;
+        self.effects.backlog_change -= settled as i64;
+        if settled < SETTLE_STEP_ROWS {
+            self.run("DELETE FROM closure WHERE endpoint_id = ? AND epoch = ?", (endpoint_id, epoch))?;
+        }
+        Ok(settled < SETTLE_STEP_ROWS)
+    }
+
+    /// Makes these rows due now.
+    pub fn bring_forward(&self, ids: &[DeliveryId]) -> Result<()> {
+        for id in ids {
+            self.run("UPDATE delivery SET due_at_ms = ? WHERE id = ? AND due_at_ms IS NOT NULL", (self.now, id))?;
+        }
+        Ok(())
+    }
+}

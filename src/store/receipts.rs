@@ -1,0 +1,37 @@
+//! Idempotency.
+
+use super::db::{Db, Tx};
+use crate::domain::error::Result;
+use crate::domain::receipt::{IdempotencyKey, LIFETIME};
+use crate::domain::time::Time;
+
+impl Db {
+    fn receipt(&self, key: &IdempotencyKey, now: Time) -> Result<Option<Vec<u8>>> {
+        let sql = "SELECT sealed, at_ms FROM receipt WHERE period = ? AND digest = ? AND at_ms > ?";
+        for period in [now.periods(LIFETIME), now.periods(LIFETIME) - 1] {
+            if let Some((sealed, at)) = self.first(sql, (period, key.digest, now - LIFETIME), |row| row.try_into())? {
+                return key.open(sealed, at).map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Tx<'_> {
+    /// Runs `work` unless this key has already had it run, and returns the receipt of whichever run was first. The
+    /// receipt commits with the work.
+    pub fn once(
+        &mut self,
+        key: Option<&IdempotencyKey>,
+        work: impl FnOnce(&mut Self) -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
+        let Some(key) = key else { return work(self) };
+        if let Some(receipt) = self.receipt(key, self.now)? {
+            return Ok(receipt);
+        }
+        let receipt = work(self)?;
+        let sql = "INSERT INTO receipt (period, digest, at_ms, sealed) VALUES (?, ?, ?, ?)";
+        self.run(sql, (self.now.periods(LIFETIME), key.digest, self.now, key.seal(&receipt, self.now)?))?;
+        Ok(receipt)
+    }
+}

@@ -1,0 +1,113 @@
+//! Deletion in small steps: what has outlived its time, and the data of deleted apps.
+
+use std::time::Duration;
+
+use super::db::{Db, Tx};
+use crate::domain::error::Result;
+use crate::domain::ids::{AppId, first_key_at};
+use crate::domain::receipt;
+use crate::domain::time::{DAY, HOUR, Time};
+
+/// Deleted pages are overwritten, so a step's cost goes by its bytes as well as its rows.
+const STEP_BYTES: u64 = 4 << 20;
+/// A notice that could not be sent in this time is no longer news.
+const MAIL_KEEP: Duration = Duration::from_secs(7 * DAY.as_secs());
+
+/// For each table but `event`: its name, its key, which rows are stale given ?1, and ?1.
+fn stale_rows(now: Time, keep: Duration) -> [(&'static str, &'static str, &'static str, i64); 10] {
+    let (cutoff, old_keys) = (now - keep, first_key_at(now - keep));
+    let unused_endpoint = "state = 'deleted' AND updated_at_ms < ?1
+        AND NOT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_by_endpoint WHERE endpoint_id = endpoint.id)";
+    // A hold counts for as long as a streak or an open delivery that is older than it might exist.
+    let forgotten_hold = "ended_at_ms < ?1 AND ended_at_ms < (SELECT coalesce(min(id) >> 20, ?1) FROM delivery)
+        AND NOT EXISTS (SELECT 1 FROM endpoint WHERE failing_since_ms <= ended_at_ms AND state = 'on')";
+    [
+        ("receipt", "period, digest", "period < ?1", now.periods(receipt::LIFETIME) - 1),
+        ("activity", "id", "id < ?1", old_keys),
+        ("task", "id", "id < ?1 AND status <> 'running'", old_keys),
+        ("replay_use", "id", "id < ?1", first_key_at(now - HOUR)),
+        ("mail", "id", "id < ?1", first_key_at(now - MAIL_KEEP)),
+        ("session", "digest", "expires_at_ms < ?1", now.0),
+        ("tally", "hour, endpoint_id", "hour < ?1", (now - keep.max(DAY)).periods(HOUR)),
+        ("unheard_type", "type", "last_at_ms < ?1", cutoff.0),
+        ("endpoint", "id", unused_endpoint, cutoff.0),
+        ("hold", "id", forgotten_hold, cutoff.0),
+    ]
+}
+
+impl Db {
+    pub fn has_events_between(&self, first_key: i64, before: Time) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM event WHERE id >= ? AND id < ?)", (first_key, first_key_at(before)))
+    }
+
+    pub fn has_stale_rows(&self, now: Time, keep: Duration) -> Result<bool> {
+        for (table, _, is_stale, bound) in stale_rows(now, keep) {
+            if self.value(&format!("SELECT EXISTS (SELECT 1 FROM {table} WHERE {is_stale})"), [bound])? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Tx<'_> {
+    /// Looks at up to `limit` old events from `first_key` on, and deletes those with no open delivery, along with their
+    /// payloads, deliveries and attempts. Returns the key to go on from.
+    pub fn sweep_events(&self, first_key: i64, limit: usize) -> Result<i64> {
+        let end_key = first_key_at(self.now - self.config.expiry.retention);
+        let sql =
+            "SELECT event_id, length(body) FROM payload WHERE event_id >= ? AND event_id < ? ORDER BY event_id LIMIT ?";
+        let Some(last_key) = last_within_budget(self.all(sql, (first_key, end_key, limit), |row| row.try_into())?)
+        else {
+            return Ok(end_key);
+        };
+        self.run(
+            "DELETE FROM event WHERE id BETWEEN ? AND ?
+             AND NOT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_by_event WHERE event_id = event.id AND due_at_ms IS NOT NULL)",
+            (first_key, last_key),
+        )?;
+        Ok(last_key + 1)
+    }
+
+    pub fn sweep_stale_rows(&self, limit: usize) -> Result<()> {
+        for (table, key, is_stale, bound) in stale_rows(self.now, self.config.expiry.retention) {
+            let sql =
+                format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE {is_stale} LIMIT ?2)");
+            self.run(&sql, (bound, limit))?;
+        }
+        Ok(())
+    }
+
+    /// One step of removing a deleted app. The last one removes the app itself.
+    pub fn purge_app_step(&mut self, app_id: AppId, limit: usize) -> Result<()> {
+        let sql = "SELECT e.id, length(p.body) FROM event e JOIN payload p ON p.event_id = e.id WHERE e.app_id = ? ORDER BY e.id LIMIT ?";
+        if let Some(last_key) = last_within_budget(self.all(sql, (app_id, limit), |row| row.try_into())?) {
+            let sql =
+                "SELECT count(*) FROM event e CROSS JOIN delivery d INDEXED BY delivery_by_event ON d.event_id = e.id
+                       WHERE e.app_id = ? AND e.id <= ? AND d.due_at_ms IS NOT NULL";
+            self.effects.backlog_change -= self.value::<i64>(sql, (app_id, last_key))?;
+            return self.run("DELETE FROM event WHERE app_id = ? AND id <= ?", (app_id, last_key)).map(drop);
+        }
+        if self.run(
+            "DELETE FROM activity WHERE id IN (SELECT id FROM activity WHERE app_id = ? LIMIT ?)",
+            (app_id, limit),
+        )? < limit
+        {
+            self.run("DELETE FROM app WHERE id = ?", [app_id])?;
+            self.scrub_wal();
+        }
+        Ok(())
+    }
+}
+
+/// The last of these keys that one step takes, given each one's size in bytes.
+fn last_within_budget(sizes: Vec<(i64, u64)>) -> Option<i64> {
+    let (mut last_key, mut spent_bytes) = (None, 0);
+    for (key, bytes) in sizes {
+        (last_key, spent_bytes) = (Some(key), spent_bytes + bytes);
+        if spent_bytes >= STEP_BYTES {
+            break;
+        }
+    }
+    last_key
+}

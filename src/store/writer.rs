@@ -1,0 +1,230 @@
+//! The one thread that writes. It takes every waiting command, runs each under a savepoint, commits once, and only
+//! then answers, so that one sync serves them all.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::db::{Db, Tx};
+use super::effects::Effects;
+use super::space::Space;
+use super::wal::Wal;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::KeyMint;
+
+trait Command: Send {
+    /// Whether to keep what it wrote.
+    fn run(&mut self, tx: &mut Tx) -> bool;
+    fn answer(self: Box<Self>, commit: Result<()>);
+}
+
+struct Call<F, T> {
+    command: Option<F>,
+    result: Option<Result<T>>,
+    caller: mpsc::SyncSender<Result<T>>,
+}
+
+impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Command for Call<F, T> {
+    fn run(&mut self, tx: &mut Tx) -> bool {
+        self.result = self.command.take().and_then(|command| catch_unwind(AssertUnwindSafe(|| command(tx))).ok());
+        matches!(self.result, Some(Ok(_)))
+    }
+
+    fn answer(self: Box<Self>, commit: Result<()>) {
+        // Even a refusal waits for the commit, as it may rest on what an earlier command of the batch wrote.
+        let result = self.result.unwrap_or_else(|| Err(Error::internal("a write panicked")));
+        self.caller.send(commit.and(result)).ok();
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    commands: Vec<Box<dyn Command>>,
+    busy_since: Option<Instant>,
+    closed: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    arrived: Condvar,
+    commit_count: AtomicU64,
+    events_stored: AtomicU64,
+    backlog: AtomicI64,
+}
+
+pub(super) struct Writer(Arc<Shared>);
+
+impl Writer {
+    pub fn new(
+        mut db: Db,
+        config: Arc<Config>,
+        clock: Arc<dyn Clock>,
+        on_commit: Box<dyn Fn(&Effects) + Send>,
+    ) -> Result<(Writer, impl FnOnce() + Send)> {
+        let shared = Arc::new(Shared { backlog: db.count_open()?.into(), ..Shared::default() });
+        let thread = WriterThread {
+            keys: KeyMint::after(db.newest_key()?),
+            wal: Wal::watch(&mut db)?,
+            space: Space::new(&config),
+            shared: shared.clone(),
+            db,
+            config,
+            clock,
+            on_commit,
+        };
+        Ok((Writer(shared), move || thread.run()))
+    }
+
+    /// With `patience`, the command may still run after this has given up on it.
+    pub fn write<T: Send + 'static>(
+        &self,
+        command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+        patience: Option<Duration>,
+    ) -> Result<T> {
+        let stopped = || Error::unavailable("shutting_down", "Redial is shutting down.");
+        let (caller, answer) = mpsc::sync_channel(1);
+        let call = Box::new(Call { command: Some(command), result: None, caller });
+        {
+            let mut queue = self.0.queue.lock();
+            if queue.closed {
+                return Err(stopped());
+            }
+            queue.commands.push(call);
+        }
+        self.0.arrived.notify_one();
+        match patience {
+            None => answer.recv().map_err(|_| stopped())?,
+            Some(patience) => answer.recv_timeout(patience).map_err(|_| {
+                Error::unavailable(
+                    "database_unavailable",
+                    "The database cannot be written: the writer does not answer.",
+                )
+            })?,
+        }
+    }
+
+    pub fn busy_for(&self) -> Duration {
+        self.0.queue.lock().busy_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub fn commit_count(&self) -> u64 {
+        self.0.commit_count.load(Relaxed)
+    }
+
+    pub fn events_stored(&self) -> u64 {
+        self.0.events_stored.load(Relaxed)
+    }
+
+    pub fn backlog(&self) -> u64 {
+        self.0.backlog.load(Relaxed).max(0) as u64
+    }
+
+    pub fn close(&self) {
+        self.0.queue.lock().closed = true;
+        self.0.arrived.notify_one();
+    }
+}
+
+struct WriterThread {
+    shared: Arc<Shared>,
+    db: Db,
+    config: Arc<Config>,
+    clock: Arc<dyn Clock>,
+    on_commit: Box<dyn Fn(&Effects) + Send>,
+    keys: KeyMint,
+    wal: Wal,
+    space: Space,
+}
+
+impl WriterThread {
+    fn run(mut self) {
+        let mut was_failing = false;
+        while let Some(mut batch) = self.next_batch() {
+            let outcome = self.commit(&mut batch);
+            match &outcome {
+                Ok(effects) => {
+                    self.shared.backlog.fetch_add(effects.backlog_change, Relaxed);
+                    self.shared.commit_count.fetch_add(1, Relaxed);
+                    self.shared.events_stored.fetch_add(effects.events_stored, Relaxed);
+                    (self.on_commit)(effects);
+                    if effects.scrub_wal {
+                        self.wal.scrub(&self.db);
+                    }
+                }
+                Err(error) => self.recover(error, was_failing),
+            }
+            was_failing = outcome.is_err();
+            let outcome = outcome.map(drop);
+            batch.into_iter().for_each(|command| command.answer(outcome.clone()));
+            self.wal.tend(&self.db);
+        }
+    }
+
+    fn next_batch(&self) -> Option<Vec<Box<dyn Command>>> {
+        let mut queue = self.shared.queue.lock();
+        queue.busy_since = None;
+        while queue.commands.is_empty() {
+            if queue.closed {
+                return None;
+            }
+            self.shared.arrived.wait(&mut queue);
+        }
+        queue.busy_since = Some(Instant::now());
+        Some(std::mem::take(&mut queue.commands))
+    }
+
+    fn commit(&mut self, batch: &mut [Box<dyn Command>]) -> Result<Effects> {
+        let db = &self.db;
+        db.run("BEGIN IMMEDIATE", [])?;
+        let room_bytes = self.space.room_bytes(db)?;
+        let mut effects = Effects::default();
+        for command in batch {
+            db.run("SAVEPOINT command", [])?;
+            let now = self.clock.now();
+            let mut tx =
+                Tx { db, now, config: &self.config, effects: Effects::default(), keys: &mut self.keys, room_bytes };
+            let keep = command.run(&mut tx);
+            // SQLite answers a full or failing disk by rolling the whole transaction back.
+            if db.0.is_autocommit() {
+                return Err(self.space.explain_rollback());
+            }
+            if keep {
+                effects.absorb(tx.effects);
+            } else {
+                db.run("ROLLBACK TO command", [])?;
+            }
+            db.run("RELEASE command", [])?;
+        }
+        db.add_tallies(&effects.tallies)?;
+        db.run("COMMIT", [])?;
+        Ok(effects)
+    }
+
+    fn recover(&mut self, error: &Error, already_reported: bool) {
+        if !already_reported {
+            tracing::error!(%error, "a commit failed; nothing of it was acknowledged");
+        }
+        if !self.db.0.is_autocommit() {
+            self.db.run("ROLLBACK", []).ok();
+        }
+        if error.is_disk_full() {
+            self.space.release_reserve();
+            self.wal.restart(&self.db);
+        }
+    }
+}
+
+/// Also when the thread dies, so that no caller waits for ever.
+impl Drop for WriterThread {
+    fn drop(&mut self) {
+        let mut queue = self.shared.queue.lock();
+        queue.closed = true;
+        queue.commands.clear();
+    }
+}

@@ -1,0 +1,204 @@
+//! Apps and their activity log.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::body::{Patch, apply, either_name, present};
+use super::call::Call;
+use super::list;
+use crate::actions::apps;
+use crate::domain::activity::ActivityType;
+use crate::domain::app::{App, AppProfile};
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::{ActivityId, AppId, EndpointId};
+use crate::domain::names::Metadata;
+use crate::domain::time::Time;
+use crate::web::http::Response;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AppIn {
+    name: String,
+    uid: Option<String>,
+    /// Requests a second, for endpoints that set no rate of their own.
+    throttle_rate: Option<u32>,
+    /// The older name of throttleRate.
+    rate_limit: Option<u32>,
+    metadata: Option<Metadata>,
+    /// Told when an endpoint fails or is turned off.
+    admin_emails: Option<Vec<String>>,
+    /// While false, publishing is refused and open deliveries are held.
+    api_access: Option<bool>,
+}
+
+impl AppIn {
+    /// Extension fields that the body leaves out stay as they are in `base`.
+    fn replacing(self, base: AppProfile) -> Result<AppProfile> {
+        Ok(AppProfile {
+            name: self.name,
+            uid: self.uid,
+            throttle_per_s: either_name("throttleRate", Some(self.throttle_rate), "rateLimit", Some(self.rate_limit))?
+                .flatten(),
+            metadata: self.metadata.unwrap_or_default(),
+            admin_emails: self.admin_emails.unwrap_or(base.admin_emails),
+            api_access: self.api_access.unwrap_or(base.api_access),
+        })
+    }
+
+    pub fn into_profile(self) -> Result<AppProfile> {
+        self.replacing(AppProfile::named(""))
+    }
+
+    /// As the `application` field of another body.
+    pub fn into_nested_profile(self) -> Result<AppProfile> {
+        self.into_profile().and_then(AppProfile::checked).map_err(|error| error.within(&["application"]))
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AppPatch {
+    #[serde(deserialize_with = "present")]
+    name: Patch<String>,
+    #[serde(deserialize_with = "present")]
+    uid: Patch<String>,
+    #[serde(deserialize_with = "present")]
+    throttle_rate: Patch<u32>,
+    #[serde(deserialize_with = "present")]
+    rate_limit: Patch<u32>,
+    #[serde(deserialize_with = "present")]
+    metadata: Patch<Metadata>,
+    #[serde(deserialize_with = "present")]
+    admin_emails: Patch<Vec<String>>,
+    api_access: Option<bool>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AppOut {
+    id: AppId,
+    uid: Option<String>,
+    name: String,
+    throttle_rate: Option<u32>,
+    rate_limit: Option<u32>,
+    metadata: Metadata,
+    admin_emails: Vec<String>,
+    api_access: bool,
+    created_at: Time,
+    updated_at: Time,
+}
+
+impl From<App> for AppOut {
+    fn from(App { id, profile, updated_at, .. }: App) -> AppOut {
+        let AppProfile { uid, name, throttle_per_s, metadata, admin_emails, api_access } = profile;
+        let (throttle_rate, rate_limit) = (throttle_per_s, throttle_per_s);
+        AppOut {
+            id,
+            uid,
+            name,
+            throttle_rate,
+            rate_limit,
+            metadata,
+            admin_emails,
+            api_access,
+            created_at: id.created_at(),
+            updated_at,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ActivityOut {
+    id: ActivityId,
+    r#type: ActivityType,
+    actor: String,
+    endpoint_id: Option<EndpointId>,
+    detail: String,
+    timestamp: Time,
+}
+
+fn reply(status: u16, app: App) -> Result<Response> {
+    Response::json(status, &AppOut::from(app))
+}
+
+pub fn list(call: &Call) -> Result<Response> {
+    for filter in [
+        "exclude_apps_with_no_endpoints",
+        "exclude_apps_with_disabled_endpoints",
+        "exclude_apps_with_svix_play_endpoints",
+    ] {
+        if call.query().flag(filter, false)? {
+            return Err(Error::unsupported(&format!("query.{filter}"), "this filter"));
+        }
+    }
+    let page = call.query().page(false)?;
+    list::respond(
+        call.read(|db, _| db.apps(call.query().text("search"), &page))?,
+        |app| app.id,
+        |app| Ok(AppOut::from(app)),
+    )
+}
+
+pub fn create(call: &Call) -> Result<Response> {
+    let (profile, get_if_exists) =
+        (call.body::<AppIn>()?.into_profile()?.checked()?, call.query().flag("get_if_exists", false)?);
+    call.commit(move |tx, _| {
+        match profile.uid.as_deref().filter(|_| get_if_exists).map(|uid| tx.find_app(uid)).transpose()?.flatten() {
+            Some(existing) => reply(200, existing),
+            None => reply(201, apps::create(tx, profile)?),
+        }
+    })
+}
+
+pub fn get(call: &Call) -> Result<Response> {
+    reply(200, call.read(|db, scope| scope.app(db))?)
+}
+
+pub fn put(call: &Call) -> Result<Response> {
+    let body: AppIn = call.body()?;
+    call.commit(|tx, scope| match tx.find_app(scope.param("app"))? {
+        Some(app) => {
+            let mut profile = body.replacing(app.profile.clone())?;
+            // The same PUT made twice must find the app again.
+            profile.uid = profile.uid.or(app.profile.uid.clone().filter(|uid| uid == scope.param("app")));
+            reply(200, apps::update(tx, app, profile, &scope.actor())?)
+        }
+        None => reply(201, apps::create_as(tx, scope.param("app"), body.into_profile()?)?),
+    })
+}
+
+pub fn patch(call: &Call) -> Result<Response> {
+    let body: AppPatch = call.body()?;
+    call.commit(move |tx, scope| {
+        let app = scope.app(tx)?;
+        let mut profile = app.profile.clone();
+        apply(&mut profile.name, body.name.map(Option::unwrap_or_default));
+        apply(&mut profile.uid, body.uid);
+        apply(
+            &mut profile.throttle_per_s,
+            either_name("throttleRate", body.throttle_rate, "rateLimit", body.rate_limit)?,
+        );
+        apply(&mut profile.metadata, body.metadata.map(Option::unwrap_or_default));
+        apply(&mut profile.admin_emails, body.admin_emails.map(Option::unwrap_or_default));
+        apply(&mut profile.api_access, body.api_access);
+        reply(200, apps::update(tx, app, profile, &scope.actor())?)
+    })
+}
+
+pub fn delete(call: &Call) -> Result<Response> {
+    call.commit(|tx, scope| apps::delete(tx, &scope.app(tx)?).map(|()| Response::empty(204)))
+}
+
+pub fn activity(call: &Call) -> Result<Response> {
+    let page = call.query().page(true)?;
+    let entries = call.read(|db, scope| db.activity(scope.app(db)?.id, &page))?;
+    list::respond(
+        entries,
+        |entry| entry.id,
+        |entry| {
+            let (id, actor, endpoint_id, detail) = (entry.id, entry.actor, entry.endpoint_id, entry.detail);
+            Ok(ActivityOut { id, r#type: entry.kind, actor, endpoint_id, detail, timestamp: id.created_at() })
+        },
+    )
+}

@@ -1,0 +1,87 @@
+//! Reads a JSON body, and names the place of whatever is wrong with it.
+
+use serde::{Deserialize, Deserializer};
+use serde_path_to_error::Segment;
+
+use crate::domain::error::{Error, Result};
+
+/// Counting the request's own object.
+const MAX_DEPTH: usize = 100;
+
+/// An empty body reads as `{}`.
+pub fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
+    let body = if body.trim_ascii().is_empty() { b"{}" } else { body };
+    if !body.trim_ascii_start().starts_with(b"{") {
+        return Err(Error::invalid(
+            "body",
+            "Expected a JSON object, in UTF-8 without a byte order mark, at line 1 column 1.",
+        ));
+    }
+    if exceeds_depth(body) {
+        return Err(Error::invalid("body", format!("The JSON is nested more than {MAX_DEPTH} levels deep.")));
+    }
+    // Tracking the path slows every request, so it is done only for those that fail.
+    serde_json::from_slice(body).map_err(|error| {
+        let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(body)).err();
+        let mut refusal = Error::invalid("body", format!("{:.300}", error.to_string()));
+        refusal.location.extend(traced.iter().flat_map(|traced| traced.path()).filter_map(|segment| match segment {
+            Segment::Seq { index } => Some(index.to_string()),
+            Segment::Map { key } => Some(key.clone()),
+            _ => None,
+        }));
+        if let Some(field) = refusal.detail.strip_prefix("missing field `").and_then(|rest| rest.split('`').next()) {
+            refusal.location.push(field.into());
+        }
+        Error { code: if error.is_data() { refusal.code } else { "json_invalid" }, ..refusal }
+    })
+}
+
+/// serde_json keeps its own limit only for values that it builds, and a payload is passed over raw.
+fn exceeds_depth(json: &[u8]) -> bool {
+    if json.iter().filter(|byte| matches!(byte, b'{' | b'[')).count() <= MAX_DEPTH {
+        return false;
+    }
+    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
+    json.iter().any(|byte| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > MAX_DEPTH
+    })
+}
+
+/// A field of a PATCH: absent keeps, null clears.
+pub type Patch<T> = Option<Option<T>>;
+
+/// With `#[serde(default)]`, tells a null from an absent field.
+pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+pub fn apply<T>(target: &mut T, change: Option<T>) {
+    if let Some(value) = change {
+        *target = value;
+    }
+}
+
+/// One field that the SDKs know under two names. Dropping either could subscribe an endpoint to everything.
+pub fn either_name<T: PartialEq>(name: &str, current: Patch<T>, old_name: &str, old: Patch<T>) -> Result<Patch<T>> {
+    match (current, old) {
+        (Some(Some(current)), Some(Some(old))) if current != old => Err(Error::invalid(
+            &format!("body.{name}"),
+            format!("{name} and {old_name} mean the same, but differ here. Send only one."),
+        )),
+        (Some(None) | None, Some(old)) => Ok(Some(old)),
+        (current, _) => Ok(current),
+    }
+}
+
+/// Refuses a list that asks for a feature that Redial lacks.
+pub fn refuse_unless_empty<T>(place: &str, list: &Option<Vec<T>>, feature: &str) -> Result<()> {
+    if list.as_ref().is_some_and(|list| !list.is_empty()) { Err(Error::unsupported(place, feature)) } else { Ok(()) }
+}

@@ -1,0 +1,282 @@
+//! The delivery log and attempts.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::call::Call;
+use super::endpoints::EndpointFields;
+use super::events::{MessageOut, within_size};
+use super::list;
+use crate::actions::expunge;
+use crate::domain::delivery::{Attempt, Delivery, DeliveryState, Status, StatusClass};
+use crate::domain::endpoint::EndpointState;
+use crate::domain::error::Result;
+use crate::domain::failure::{Failure, FailureReason};
+use crate::domain::ids::{AttemptId, DeliveryId, EndpointId, EventId};
+use crate::domain::page::Span;
+use crate::domain::time::Time;
+use crate::store::{AttemptFilter, AttemptsOf, Db, DeliveryFilter};
+use crate::web::http::Response;
+use crate::web::query::Query;
+use crate::web::scope::Scope;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct FailureFields {
+    failure_reason: Option<FailureReason>,
+    failure_message: Option<String>,
+    /// How to fix it.
+    failure_hint: Option<&'static str>,
+    /// The technical cause.
+    failure_detail: Option<String>,
+}
+
+impl From<Option<&Failure>> for FailureFields {
+    fn from(failure: Option<&Failure>) -> FailureFields {
+        FailureFields {
+            failure_reason: failure.map(|failure| failure.reason),
+            failure_message: failure.map(|failure| failure.message().into()),
+            failure_hint: failure.map(|failure| failure.reason.hint()),
+            failure_detail: failure.and_then(|failure| failure.detail.clone()),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Progress {
+    delivery_id: DeliveryId,
+    /// Later than the event for a replay.
+    queued_at: Time,
+    /// 0 success, 1 pending, 2 fail, 3 sending, 4 canceled.
+    status: u8,
+    status_text: Status,
+    state: DeliveryState,
+    next_attempt: Option<Time>,
+    attempt_count: u32,
+    /// 0 if there was no reply.
+    response_status_code: u16,
+    #[serde(flatten)]
+    failure: FailureFields,
+}
+
+impl From<&Delivery> for Progress {
+    fn from(delivery: &Delivery) -> Progress {
+        Progress {
+            delivery_id: delivery.id,
+            queued_at: delivery.id.created_at(),
+            status: delivery.state.status() as u8,
+            status_text: delivery.state.status(),
+            state: delivery.state,
+            next_attempt: delivery.due_at,
+            attempt_count: delivery.attempt_count,
+            response_status_code: delivery.status_code.unwrap_or(0),
+            failure: delivery.failure.as_ref().into(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct EndpointMessageOut {
+    #[serde(flatten)]
+    progress: Progress,
+    #[serde(flatten)]
+    message: MessageOut,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageEndpointOut {
+    #[serde(flatten)]
+    endpoint: EndpointFields,
+    endpoint_state: EndpointState,
+    #[serde(flatten)]
+    progress: Progress,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AttemptOut {
+    id: AttemptId,
+    msg_id: EventId,
+    endpoint_id: EndpointId,
+    delivery_id: DeliveryId,
+    attempt_number: u32,
+    url: String,
+    /// The reply's first 2,000 characters.
+    response: String,
+    /// 0 if there was no reply.
+    response_status_code: u16,
+    response_duration_ms: u64,
+    /// 0 success, 2 fail.
+    status: u8,
+    status_text: Status,
+    /// 0 scheduled, 1 manual.
+    trigger_type: u8,
+    timestamp: Time,
+    #[serde(flatten)]
+    failure: FailureFields,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    msg: Option<MessageOut>,
+}
+
+impl From<Attempt> for AttemptOut {
+    fn from(Attempt { id, delivery_id, endpoint_id, event, manual, exchange }: Attempt) -> AttemptOut {
+        let status = if exchange.failure.is_some() { Status::Fail } else { Status::Success };
+        AttemptOut {
+            id,
+            msg_id: event.id,
+            endpoint_id,
+            delivery_id,
+            attempt_number: exchange.number,
+            url: exchange.url,
+            response: exchange.reply,
+            response_status_code: exchange.status_code.unwrap_or(0),
+            response_duration_ms: exchange.duration.as_millis() as u64,
+            status: status as u8,
+            status_text: status,
+            trigger_type: manual.into(),
+            timestamp: exchange.started_at,
+            failure: exchange.failure.as_ref().into(),
+            msg: None,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct StatsOut {
+    success: u64,
+    pending: u64,
+    sending: u64,
+    fail: u64,
+    canceled: u64,
+}
+
+fn status_filter(query: &Query) -> Result<Option<Status>> {
+    query.parse_with("status", |text| text.parse().map_or_else(|_| text.parse(), Status::from_number))
+}
+
+pub fn log(call: &Call) -> Result<Response> {
+    let query = call.query();
+    let mut states = status_filter(query)?.map(Status::states);
+    if let Some(state) = query.get::<DeliveryState>("state")? {
+        states.get_or_insert_with(|| vec![state]).retain(|each| *each == state);
+    }
+    let filter = DeliveryFilter { event: list::event_filter(query)?, states, last_row: None };
+    let (page, with_content) = (query.page(true)?, query.flag("with_content", true)?);
+    call.read(|db, scope| {
+        let mut deliveries = db.deliveries(scope.endpoint(db)?.id, &filter, &page)?;
+        if with_content {
+            deliveries = within_size(db, deliveries, page.backwards, |delivery| delivery.event.id)?;
+        }
+        // A replayed event has several rows, so its own id could not mark a place in the list.
+        list::respond(
+            deliveries,
+            |delivery| delivery.id,
+            |delivery| {
+                Ok(EndpointMessageOut {
+                    progress: Progress::from(&delivery),
+                    message: MessageOut::load(db, delivery.event, with_content)?,
+                })
+            },
+        )
+    })
+}
+
+/// Each endpoint with its latest delivery of the event.
+pub fn destinations(call: &Call) -> Result<Response> {
+    let page = call.query().page(true)?;
+    call.read(|db, scope| {
+        let (low, high) = page.keys(Span::ALL);
+        let latest: BTreeMap<_, _> =
+            db.deliveries_of(scope.event(db)?.id)?.into_iter().map(|each| (each.endpoint_id, each)).collect();
+        let mut rows = Vec::new();
+        for (id, delivery) in latest.into_iter().filter(|(id, _)| (low..=high).contains(&id.0)) {
+            rows.extend(
+                db.any_endpoint(id)?
+                    .filter(|endpoint| endpoint.state != EndpointState::Deleted)
+                    .map(|endpoint| (endpoint, delivery)),
+            );
+        }
+        if page.scans_down() {
+            rows.reverse();
+        }
+        list::respond(
+            page.page(rows),
+            |(endpoint, _)| endpoint.id,
+            |(endpoint, delivery)| {
+                Ok(MessageEndpointOut {
+                    endpoint_state: endpoint.state,
+                    endpoint: endpoint.into(),
+                    progress: Progress::from(&delivery),
+                })
+            },
+        )
+    })
+}
+
+pub fn stats(call: &Call) -> Result<Response> {
+    let span = Span { since: call.query().get("since")?, until: call.query().get("until")? };
+    let counts = call.read(|db, scope| db.count_by_state(scope.endpoint(db)?.id, span))?;
+    let count = |status| counts.iter().filter(|(state, _)| state.status() == status).map(|(_, count)| count).sum();
+    let [success, pending, sending, fail, canceled] =
+        [Status::Success, Status::Pending, Status::Sending, Status::Fail, Status::Canceled].map(count);
+    Response::json(200, &StatsOut { success, pending, sending, fail, canceled })
+}
+
+pub fn attempts_by_endpoint(call: &Call) -> Result<Response> {
+    attempts(call, |db, scope| Ok(AttemptsOf::Endpoint(scope.endpoint(db)?.id)))
+}
+
+pub fn attempts_by_event(call: &Call) -> Result<Response> {
+    attempts(call, |db, scope| Ok(AttemptsOf::Event(scope.event(db)?.id)))
+}
+
+fn attempts(call: &Call, of: fn(&Db, &Scope) -> Result<AttemptsOf>) -> Result<Response> {
+    let query = call.query();
+    let (page, with_content, with_msg) =
+        (query.page(true)?, query.flag("with_content", true)?, query.flag("with_msg", false)?);
+    let mut filter = AttemptFilter {
+        event: list::event_filter(query)?,
+        status: status_filter(query)?,
+        status_class: query
+            .parse_with("status_code_class", |text| StatusClass::try_from(text.parse().unwrap_or(u16::MAX)))?,
+        endpoint_id: None,
+    };
+    call.read(|db, scope| {
+        if let Some(name) = query.text("endpoint_id") {
+            filter.endpoint_id = Some(db.endpoint(scope.app(db)?.id, name)?.id);
+        }
+        let mut attempts = db.attempts(of(db, scope)?, &filter, &page)?;
+        if with_msg && with_content {
+            attempts = within_size(db, attempts, page.backwards, |attempt| attempt.event.id)?;
+        }
+        list::respond(
+            attempts,
+            |attempt| attempt.id,
+            |mut attempt| {
+                if !with_content {
+                    attempt.exchange.reply.clear();
+                }
+                let msg = with_msg.then(|| MessageOut::load(db, attempt.event.clone(), with_content)).transpose()?;
+                Ok(AttemptOut { msg, ..attempt.into() })
+            },
+        )
+    })
+}
+
+pub fn attempt(call: &Call) -> Result<Response> {
+    Response::json(
+        200,
+        &AttemptOut::from(call.read(|db, scope| db.attempt(scope.event(db)?.id, scope.param("attempt")))?),
+    )
+}
+
+pub fn expunge_reply(call: &Call) -> Result<Response> {
+    call.commit(|tx, scope| {
+        let attempt = tx.attempt(scope.event(tx)?.id, scope.param("attempt"))?;
+        expunge::reply(tx, attempt.id).map(|()| Response::empty(204))
+    })
+}

@@ -1,0 +1,262 @@
+//! Endpoints, the customers' and the operational ones alike.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::body::{Patch, apply, either_name, present};
+use super::call::Call;
+use super::list;
+use crate::actions::apps::uid_from_path;
+use crate::actions::endpoints::{self, Draft};
+use crate::config::Config;
+use crate::domain::access::Caller;
+use crate::domain::endpoint::{Endpoint, EndpointState};
+use crate::domain::error::{Error, Result};
+use crate::domain::headers::CustomHeaders;
+use crate::domain::ids::EndpointId;
+use crate::domain::names::Metadata;
+use crate::domain::signature::Secret;
+use crate::domain::time::Time;
+use crate::lifecycle;
+use crate::web::http::Response;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EndpointIn {
+    url: String,
+    description: Option<String>,
+    uid: Option<String>,
+    /// True pauses it. False turns it on, also after it was turned off.
+    disabled: Option<bool>,
+    /// Null subscribes to all. `invoice.*` matches by prefix.
+    event_types: Option<Vec<String>>,
+    /// The older name of eventTypes.
+    filter_types: Option<Vec<String>>,
+    channels: Option<Vec<String>>,
+    /// Requests a second.
+    throttle_rate: Option<u32>,
+    /// The older name of throttleRate.
+    rate_limit: Option<u32>,
+    metadata: Option<Metadata>,
+    /// An address that is told when the endpoint fails or is turned off.
+    created_by: Option<String>,
+    #[schemars(with = "Option<String>")]
+    secret: Option<Secret>,
+    headers: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct EndpointPatch {
+    #[serde(deserialize_with = "present")]
+    url: Patch<String>,
+    #[serde(deserialize_with = "present")]
+    description: Patch<String>,
+    #[serde(deserialize_with = "present")]
+    uid: Patch<String>,
+    disabled: Option<bool>,
+    #[serde(deserialize_with = "present")]
+    event_types: Patch<Vec<String>>,
+    #[serde(deserialize_with = "present")]
+    filter_types: Patch<Vec<String>>,
+    #[serde(deserialize_with = "present")]
+    channels: Patch<Vec<String>>,
+    #[serde(deserialize_with = "present")]
+    throttle_rate: Patch<u32>,
+    #[serde(deserialize_with = "present")]
+    rate_limit: Patch<u32>,
+    #[serde(deserialize_with = "present")]
+    metadata: Patch<Metadata>,
+    #[serde(deserialize_with = "present")]
+    created_by: Patch<String>,
+    /// Rotates to this secret, with the usual grace.
+    #[schemars(with = "Option<String>")]
+    secret: Option<Secret>,
+    headers: Option<BTreeMap<String, String>>,
+}
+
+/// A whole endpoint is a patch that clears what it leaves out, but for the secret, the headers and `createdBy`.
+impl From<EndpointIn> for EndpointPatch {
+    fn from(body: EndpointIn) -> EndpointPatch {
+        EndpointPatch {
+            url: Some(Some(body.url)),
+            description: Some(body.description),
+            uid: Some(body.uid),
+            disabled: body.disabled,
+            event_types: Some(body.event_types),
+            filter_types: Some(body.filter_types),
+            channels: Some(body.channels),
+            throttle_rate: Some(body.throttle_rate),
+            rate_limit: Some(body.rate_limit),
+            metadata: Some(body.metadata),
+            created_by: body.created_by.map(Some),
+            secret: body.secret,
+            headers: body.headers,
+        }
+    }
+}
+
+impl EndpointPatch {
+    /// Checks the URL, which may take a DNS look-up, before the write begins.
+    fn with_checked_url(mut self, call: &Call) -> Result<EndpointPatch> {
+        let (app_id, current) = call.read(|db, scope| {
+            let app_id = scope.app(db)?.id;
+            Ok((app_id, db.find_endpoint(app_id, scope.param("endpoint"))?.map(|endpoint| endpoint.profile.url)))
+        })?;
+        if let Some(url) = &mut self.url {
+            *url = Some(endpoints::check_url(
+                call.engine,
+                app_id,
+                url.as_deref().unwrap_or_default(),
+                current.as_deref(),
+            )?);
+        }
+        Ok(self)
+    }
+
+    fn applied_to(self, mut draft: Draft, caller: &Caller, config: &Config) -> Result<Draft> {
+        if self.created_by.as_ref().is_some_and(|email| *email != draft.created_by) && !caller.is_operator() {
+            return Err(Error::forbidden("A portal token cannot set createdBy."));
+        }
+        let profile = &mut draft.profile;
+        apply(&mut profile.url, self.url.flatten());
+        apply(&mut profile.description, self.description.map(Option::unwrap_or_default));
+        apply(&mut profile.uid, self.uid);
+        apply(
+            &mut profile.subscription.event_types,
+            either_name("eventTypes", self.event_types, "filterTypes", self.filter_types)?,
+        );
+        apply(&mut profile.subscription.channels, self.channels);
+        apply(
+            &mut profile.throttle_per_s,
+            either_name("throttleRate", self.throttle_rate, "rateLimit", self.rate_limit)?,
+        );
+        apply(&mut profile.metadata, self.metadata.map(Option::unwrap_or_default));
+        apply(&mut draft.created_by, self.created_by);
+        apply(
+            &mut draft.headers,
+            self.headers.map(|headers| CustomHeaders::checked(headers, &config.headers)).transpose()?,
+        );
+        Ok(Draft { secret: self.secret, paused: self.disabled, ..draft })
+    }
+}
+
+/// All of an endpoint but its `state`, a name that a delivery's progress uses too.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EndpointFields {
+    id: EndpointId,
+    uid: Option<String>,
+    url: String,
+    description: String,
+    /// Paused or turned off.
+    disabled: bool,
+    event_types: Option<Vec<String>>,
+    filter_types: Option<Vec<String>>,
+    channels: Option<Vec<String>>,
+    throttle_rate: Option<u32>,
+    rate_limit: Option<u32>,
+    metadata: Metadata,
+    created_by: Option<String>,
+    /// Always 1.
+    version: u8,
+    /// Failed attempts in a row.
+    failure_count: u32,
+    failing_since: Option<Time>,
+    created_at: Time,
+    updated_at: Time,
+}
+
+impl From<Endpoint> for EndpointFields {
+    fn from(Endpoint { id, state, profile, created_by, streak, updated_at, .. }: Endpoint) -> EndpointFields {
+        EndpointFields {
+            id,
+            uid: profile.uid,
+            url: profile.url,
+            description: profile.description,
+            disabled: state != EndpointState::On,
+            event_types: profile.subscription.event_types.clone(),
+            filter_types: profile.subscription.event_types,
+            channels: profile.subscription.channels,
+            throttle_rate: profile.throttle_per_s,
+            rate_limit: profile.throttle_per_s,
+            metadata: profile.metadata,
+            created_by,
+            version: 1,
+            failure_count: streak.count,
+            failing_since: streak.since,
+            created_at: id.created_at(),
+            updated_at,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct EndpointOut {
+    #[serde(flatten)]
+    fields: EndpointFields,
+    state: EndpointState,
+}
+
+impl From<Endpoint> for EndpointOut {
+    fn from(endpoint: Endpoint) -> EndpointOut {
+        EndpointOut { state: endpoint.state, fields: endpoint.into() }
+    }
+}
+
+fn reply(status: u16, endpoint: Endpoint) -> Result<Response> {
+    Response::json(status, &EndpointOut::from(endpoint))
+}
+
+pub fn list(call: &Call) -> Result<Response> {
+    let page = call.query().page(true)?;
+    let endpoints = call.read(|db, scope| db.endpoints(scope.app(db)?.id, &page))?;
+    list::respond(endpoints, |endpoint| endpoint.id, |endpoint| Ok(EndpointOut::from(endpoint)))
+}
+
+pub fn get(call: &Call) -> Result<Response> {
+    reply(200, call.read(|db, scope| scope.endpoint(db))?)
+}
+
+pub fn create(call: &Call) -> Result<Response> {
+    let body = EndpointPatch::from(call.body::<EndpointIn>()?).with_checked_url(call)?;
+    call.commit(|tx, scope| {
+        let draft = body.applied_to(Draft::new(&scope.caller), &scope.caller, tx.config)?;
+        reply(201, endpoints::create(tx, scope.app(tx)?.id, draft, &scope.actor())?)
+    })
+}
+
+pub fn put(call: &Call) -> Result<Response> {
+    let body = EndpointPatch::from(call.body::<EndpointIn>()?).with_checked_url(call)?;
+    call.commit(|tx, scope| {
+        let (app_id, name) = (scope.app(tx)?.id, scope.param("endpoint"));
+        let Some(endpoint) = tx.find_endpoint(app_id, name)? else {
+            let mut draft = body.applied_to(Draft::new(&scope.caller), &scope.caller, tx.config)?;
+            draft.profile.uid = Some(uid_from_path(name, draft.profile.uid, EndpointId::PREFIX, "endpoint")?);
+            return reply(201, endpoints::create(tx, app_id, draft, &scope.actor())?);
+        };
+        let mut draft = body.applied_to(Draft::of(&endpoint), &scope.caller, tx.config)?;
+        // The same PUT made twice must find the endpoint again.
+        draft.profile.uid = draft.profile.uid.or(endpoint.profile.uid.clone().filter(|uid| uid == name));
+        // Leaving `disabled` out ends a pause, but not a turn-off.
+        draft.paused = draft.paused.or((endpoint.state == EndpointState::Paused).then_some(false));
+        reply(200, endpoints::update(tx, endpoint, draft, &scope.actor())?)
+    })
+}
+
+pub fn patch(call: &Call) -> Result<Response> {
+    let body = call.body::<EndpointPatch>()?.with_checked_url(call)?;
+    call.commit(|tx, scope| {
+        let endpoint = scope.endpoint(tx)?;
+        let draft = body.applied_to(Draft::of(&endpoint), &scope.caller, tx.config)?;
+        reply(200, endpoints::update(tx, endpoint, draft, &scope.actor())?)
+    })
+}
+
+pub fn delete(call: &Call) -> Result<Response> {
+    call.commit(|tx, scope| {
+        lifecycle::endpoints::delete(tx, &mut scope.endpoint(tx)?, Some(&scope.actor())).map(|()| Response::empty(204))
+    })
+}

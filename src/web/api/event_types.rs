@@ -1,0 +1,164 @@
+//! The catalogue of event types.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::body::{Patch, apply, present, refuse_unless_empty};
+use super::call::Call;
+use super::list;
+use crate::actions::event_types;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::EventType;
+use crate::domain::time::Time;
+use crate::web::http::Response;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EventTypeIn {
+    /// Required to create. A PUT takes it from the path.
+    name: Option<String>,
+    description: String,
+    archived: Option<bool>,
+    deprecated: Option<bool>,
+    /// Version to JSON Schema. `schemas["1"].examples` are shown in the portal and can be sent.
+    schemas: Option<Value>,
+    group_name: Option<String>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    flags: FeatureFlags,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FeatureFlags {
+    feature_flag: Option<String>,
+    feature_flags: Option<Vec<String>>,
+}
+
+impl FeatureFlags {
+    fn refuse(self) -> Result<()> {
+        refuse_unless_empty("body.featureFlag", &self.feature_flag.map(|flag| vec![flag]), "feature flags")?;
+        refuse_unless_empty("body.featureFlags", &self.feature_flags, "feature flags")
+    }
+}
+
+impl EventTypeIn {
+    fn replacing(self, base: EventType) -> Result<EventType> {
+        self.flags.refuse()?;
+        let (archived, deprecated) = (self.archived.unwrap_or(false), self.deprecated.unwrap_or(false));
+        Ok(EventType {
+            description: self.description,
+            archived,
+            deprecated,
+            schemas: self.schemas,
+            group_name: self.group_name,
+            ..base
+        })
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct EventTypePatch {
+    #[serde(deserialize_with = "present")]
+    description: Patch<String>,
+    archived: Option<bool>,
+    deprecated: Option<bool>,
+    #[serde(deserialize_with = "present")]
+    schemas: Patch<Value>,
+    #[serde(deserialize_with = "present")]
+    group_name: Patch<String>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    flags: FeatureFlags,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EventTypeOut {
+    name: String,
+    description: String,
+    archived: bool,
+    deprecated: bool,
+    schemas: Option<Value>,
+    group_name: Option<String>,
+    created_at: Time,
+    updated_at: Time,
+}
+
+impl From<EventType> for EventTypeOut {
+    fn from(entry: EventType) -> EventTypeOut {
+        let EventType { name, description, archived, deprecated, schemas, group_name, created_at, updated_at } = entry;
+        EventTypeOut { name, description, archived, deprecated, schemas, group_name, created_at, updated_at }
+    }
+}
+
+fn reply(status: u16, entry: EventType) -> Result<Response> {
+    Response::json(status, &EventTypeOut::from(entry))
+}
+
+pub fn list(call: &Call) -> Result<Response> {
+    let query = call.query();
+    let (include_archived, with_content) = (query.flag("include_archived", false)?, query.flag("with_content", false)?);
+    let page = query.page_by(false, |text| {
+        let name = text.strip_prefix('-').unwrap_or(text).trim_start_matches('~');
+        Some((name.to_string(), text.starts_with('-')))
+    })?;
+    // A name may itself begin with the hyphen that means "backwards". A tilde, which no name holds, shields it.
+    let cursor =
+        |entry: &EventType| if entry.name.starts_with('-') { format!("~{}", entry.name) } else { entry.name.clone() };
+    list::respond(call.read(|db, _| db.event_types(include_archived, &page))?, cursor, |entry| {
+        Ok(EventTypeOut::from(EventType { schemas: entry.schemas.filter(|_| with_content), ..entry }))
+    })
+}
+
+pub fn create(call: &Call) -> Result<Response> {
+    let mut body: EventTypeIn = call.body()?;
+    let name = body.name.take().ok_or_else(|| Error::invalid("body.name", "Give the event type a name."))?;
+    call.commit(move |tx, _| reply(201, event_types::create(tx, body.replacing(EventType::blank(&name, tx.now))?)?))
+}
+
+pub fn get(call: &Call) -> Result<Response> {
+    reply(200, call.read(|db, scope| db.event_type(scope.param("name")))?)
+}
+
+pub fn put(call: &Call) -> Result<Response> {
+    let body: EventTypeIn = call.body()?;
+    if body.name.as_ref().is_some_and(|name| name != call.scope.param("name")) {
+        return Err(Error::invalid("body.name", "The name must be the one in the path."));
+    }
+    call.commit(|tx, scope| {
+        let existing = tx.find_event_type(scope.param("name"))?;
+        let status = if existing.is_some() { 200 } else { 201 };
+        let base = existing.unwrap_or_else(|| EventType::blank(scope.param("name"), tx.now));
+        reply(status, event_types::save(tx, body.replacing(base)?)?)
+    })
+}
+
+pub fn patch(call: &Call) -> Result<Response> {
+    let body: EventTypePatch = call.body()?;
+    body.flags.refuse()?;
+    call.commit(move |tx, scope| {
+        let mut entry = tx.event_type(scope.param("name"))?;
+        apply(&mut entry.description, body.description.map(Option::unwrap_or_default));
+        apply(&mut entry.archived, body.archived);
+        apply(&mut entry.deprecated, body.deprecated);
+        apply(&mut entry.schemas, body.schemas);
+        apply(&mut entry.group_name, body.group_name);
+        reply(200, event_types::save(tx, entry)?)
+    })
+}
+
+pub fn delete(call: &Call) -> Result<Response> {
+    let expunge = call.query().flag("expunge", false)?;
+    call.commit(move |tx, scope| {
+        let entry = tx.event_type(scope.param("name"))?;
+        if expunge {
+            tx.delete_event_type(&entry.name)?;
+        } else {
+            event_types::save(tx, EventType { archived: true, ..entry })?;
+        }
+        Ok(Response::empty(204))
+    })
+}

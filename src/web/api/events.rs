@@ -1,0 +1,117 @@
+//! Reading and expunging events.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::call::Call;
+use super::list;
+use super::tasks::TaskOut;
+use crate::actions::expunge;
+use crate::domain::error::Result;
+use crate::domain::event::{Event, Labels, Payload};
+use crate::domain::ids::EventId;
+use crate::domain::page::Page;
+use crate::domain::time::Time;
+use crate::store::Db;
+use crate::web::http::Response;
+
+/// A page ends early once its payloads reach this size.
+const MAX_PAGE_PAYLOAD_BYTES: usize = 8 << 20;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageOut {
+    id: EventId,
+    event_type: String,
+    event_id: Option<String>,
+    channels: Option<Vec<String>>,
+    timestamp: Time,
+    /// False if nothing was stored, and so nothing will be sent.
+    pub stored: bool,
+    /// Why it was not stored: no_subscriber, app_not_found or api_access_off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
+    /// In a batch: this eventId was published before, and this is that event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duplicate: Option<bool>,
+    /// `{}` without content, `{"expired": true}` once expunged, `{"raw": "..."}` for a raw payload that is no object.
+    #[schemars(with = "serde_json::Map<String, Value>")]
+    payload: Box<RawValue>,
+}
+
+impl MessageOut {
+    /// `content` is `None` if it was not asked for, and `Some(None)` if it has been expunged.
+    pub fn new(id: EventId, labels: Labels, content: Option<Option<Payload>>) -> Result<MessageOut> {
+        let payload = match content {
+            None => to_raw_value(&json!({}))?,
+            Some(None) => to_raw_value(&json!({ "expired": true }))?,
+            Some(Some(payload)) => match payload.as_json().filter(|json| json.get().starts_with('{')) {
+                Some(object) => object.to_owned(),
+                None => to_raw_value(&json!({ "raw": payload.text() }))?,
+            },
+        };
+        let Labels { event_type, uid: event_id, channels } = labels;
+        Ok(MessageOut {
+            id,
+            event_type,
+            event_id,
+            channels,
+            timestamp: id.created_at(),
+            stored: true,
+            reason: None,
+            duplicate: None,
+            payload,
+        })
+    }
+
+    pub fn load(db: &Db, event: Event, with_content: bool) -> Result<MessageOut> {
+        MessageOut::new(event.id, event.labels, with_content.then(|| db.payload(event.id)).transpose()?)
+    }
+}
+
+/// Shortens a page whose payloads would not fit in one reply, keeping the rows nearest to where it began.
+pub fn within_size<Row>(
+    db: &Db,
+    mut page: Page<Row>,
+    backwards: bool,
+    event_id: impl Fn(&Row) -> EventId,
+) -> Result<Page<Row>> {
+    let (mut bytes, total) = (0, page.rows.len());
+    for kept in 0..total {
+        if bytes >= MAX_PAGE_PAYLOAD_BYTES {
+            page.rows.drain(if backwards { 0..total - kept } else { kept..total });
+            page.done = false;
+            break;
+        }
+        bytes += db.payload_bytes(event_id(&page.rows[if backwards { total - 1 - kept } else { kept }]))?;
+    }
+    Ok(page)
+}
+
+pub fn list(call: &Call) -> Result<Response> {
+    let query = call.query();
+    let (filter, page, with_content) =
+        (list::event_filter(query)?, query.page(true)?, query.flag("with_content", true)?);
+    call.read(|db, scope| {
+        let mut events = db.events(scope.app(db)?.id, &filter, &page)?;
+        if with_content {
+            events = within_size(db, events, page.backwards, |event| event.id)?;
+        }
+        list::respond(events, |event| event.id, |event| MessageOut::load(db, event, with_content))
+    })
+}
+
+pub fn get(call: &Call) -> Result<Response> {
+    let with_content = call.query().flag("with_content", true)?;
+    Response::json(200, &call.read(|db, scope| MessageOut::load(db, scope.event(db)?, with_content))?)
+}
+
+pub fn expunge(call: &Call) -> Result<Response> {
+    call.commit(|tx, scope| expunge::payload(tx, &scope.event(tx)?).map(|()| Response::empty(204)))
+}
+
+pub fn expunge_all(call: &Call) -> Result<Response> {
+    call.commit(|tx, scope| Response::json(202, &TaskOut::from(expunge::everything(tx, scope.app(tx)?.id)?)))
+}

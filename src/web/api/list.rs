@@ -1,0 +1,44 @@
+//! A page of any list, and the filters that several lists share.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::domain::error::{Error, Result};
+use crate::domain::page::{Page, Span};
+use crate::store::EventFilter;
+use crate::web::http::Response;
+use crate::web::query::Query;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "List{T}")]
+pub struct List<T> {
+    data: Vec<T>,
+    /// Nothing follows in the direction of travel.
+    done: bool,
+    /// Pass it as `iterator` for the next page.
+    iterator: Option<String>,
+    /// Pass it as `iterator` for the page before.
+    prev_iterator: Option<String>,
+}
+
+pub fn respond<Row, Cursor: ToString, T: Serialize>(
+    page: Page<Row>,
+    cursor: impl Fn(&Row) -> Cursor,
+    view: impl FnMut(Row) -> Result<T>,
+) -> Result<Response> {
+    let iterator = page.rows.last().map(|row| cursor(row).to_string());
+    let prev_iterator = page.rows.first().map(|row| format!("-{}", cursor(row).to_string()));
+    let data = page.rows.into_iter().map(view).collect::<Result<_>>()?;
+    Response::json(200, &List { data, done: page.done, iterator, prev_iterator })
+}
+
+pub fn event_filter(query: &Query) -> Result<EventFilter> {
+    if query.text("tag").is_some() {
+        return Err(Error::unsupported("query.tag", "tags"));
+    }
+    let span = Span { since: query.get("after")?, until: query.get("before")? };
+    // A "+" typed into a query string arrives as a space.
+    let channel = query.text("channel").map(|channel| channel.replace(' ', "+"));
+    Ok(EventFilter { span, event_types: query.list("event_types"), channel })
+}

@@ -1,0 +1,36 @@
+//! Prometheus metrics.
+
+use prometheus_client::metrics::gauge::ConstGauge;
+
+use super::call::Call;
+use crate::actions::status;
+use crate::domain::error::{Error, Result};
+use crate::domain::notice::Alert;
+use crate::web::http::Response;
+
+pub fn get(call: &Call) -> Result<Response> {
+    let status = status::status(call.engine)?;
+    let in_outage = status.alerts.iter().any(|(alert, _)| *alert == Alert::Outage);
+    let last_backup_s = status.last_backup_at.map_or(0, |at| at.unix_seconds() as u64);
+    let gauges = [
+        ("healthy", "1 while the health check passes", status::health(call.engine).is_ok().into()),
+        ("on_hold", "1 while all sending is on hold", status.on_hold_since.is_some().into()),
+        ("outage", "1 while most recently healthy hosts cannot be reached", in_outage.into()),
+        ("backlog", "Open deliveries", status.backlog),
+        ("oldest_due_seconds", "How long the oldest due delivery has waited", status.oldest_due_age().as_secs()),
+        ("endpoints_failing", "Endpoints that are on and whose last attempt failed", status.failing_endpoints),
+        ("workers", "Worker threads", status.pool.workers as u64),
+        ("requests_in_flight", "Attempts under way", status.pool.in_flight as u64),
+        ("database_bytes", "Size of the database and its WAL", status.disk.database_bytes),
+        ("disk_free_bytes", "Free space in the data directory", status.disk.free_bytes),
+        ("mail_waiting", "Mails in the outbox", status.mail.waiting),
+        ("last_backup_timestamp_seconds", "When the newest backup in backup.dir was taken, or 0", last_backup_s),
+    ];
+    let mut registry = call.engine.metrics.registry();
+    for (name, help, value) in gauges {
+        registry.register(name, help, ConstGauge::new(value as i64));
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Error::internal)?;
+    Ok(Response::new(200, "application/openmetrics-text; version=1.0.0; charset=utf-8", text))
+}

@@ -1,0 +1,74 @@
+//! The JSON API. `routes` lists it; each resource's file holds its handlers and the shapes of its bodies.
+
+mod admin;
+mod apps;
+mod auth;
+mod body;
+mod call;
+mod deliveries;
+mod endpoint_secrets;
+mod endpoints;
+mod event_types;
+mod events;
+mod list;
+mod metrics;
+mod openapi;
+mod publish;
+mod replays;
+mod route;
+mod routes;
+mod tasks;
+
+use self::call::Call;
+use self::route::{Access, Handler, Route};
+use super::http::{Request, Response, bearer_token};
+use super::router::Router;
+use super::scope::Scope;
+use crate::actions::{Engine, access};
+use crate::domain::access::{Caller, Role};
+use crate::domain::error::{Error, Result};
+
+pub struct Api {
+    router: Router<Route>,
+}
+
+impl Api {
+    pub fn new() -> anyhow::Result<Api> {
+        Ok(Api {
+            router: Router::new(routes::all().into_iter().map(|route| (route.method, route.path.clone(), route)))?,
+        })
+    }
+
+    pub fn respond(&self, engine: &Engine, request: &Request) -> Response {
+        let response = self.dispatch(engine, request).unwrap_or_else(Response::from);
+        if response.status == 405 { response.with("allow", self.router.allowed(&request.path)) } else { response }
+    }
+
+    fn dispatch(&self, engine: &Engine, request: &Request) -> Result<Response> {
+        let (route, params) = self.router.find(request)?;
+        let (access, handler) = match route.handler {
+            Handler::Public(handler) => return handler(engine),
+            Handler::Guarded(access, handler) => (access, handler),
+        };
+        let token = request.header("authorization").and_then(bearer_token);
+        let token =
+            token.ok_or_else(|| Error::unauthenticated("Send a key in the header Authorization: Bearer <key>."))?;
+        let caller = access::authenticate(engine, token)?
+            .ok_or_else(|| Error::unauthenticated("The token is unknown, revoked or expired."))?;
+        permit(&caller, access)?;
+        handler(&Call { engine, request, token, scope: Scope { caller, params } })
+    }
+}
+
+fn permit(caller: &Caller, access: Access) -> Result<()> {
+    match (caller, access) {
+        (_, Access::Anyone) => Ok(()),
+        (Caller::Operator(key), _) if key.role == Role::Admin || access == Access::Publish => Ok(()),
+        (Caller::Operator(_), _) => Err(Error::forbidden("This key can only publish.")),
+        (Caller::Customer(grant), Access::Manage) if grant.read_only => {
+            Err(Error::forbidden("This portal token is read-only."))
+        }
+        (Caller::Customer(_), Access::Read | Access::Manage) => Ok(()),
+        (Caller::Customer(_), _) => Err(Error::forbidden("A portal token cannot do this.")),
+    }
+}

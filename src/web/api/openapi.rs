@@ -1,0 +1,105 @@
+//! The OpenAPI document, derived from the route list and the types of the bodies.
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use super::route::{Access, Handler, Route};
+use super::tasks::TaskType;
+use crate::config::VERSION;
+use crate::domain::delivery::DeliveryState;
+use crate::domain::page::MAX_LIMIT;
+use crate::domain::task::TaskStatus;
+
+pub fn document(routes: &[Route]) -> Value {
+    let settings =
+        || SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+    // Apart, because a field that a request may leave out is always there in a reply.
+    let (mut requests, mut replies) =
+        (settings().for_deserialize().into_generator(), settings().for_serialize().into_generator());
+    let mut paths = json!({});
+    for route in routes {
+        paths[&route.path][route.method.to_lowercase()] = operation(route, &mut requests, &mut replies);
+    }
+    let mut schemas = requests.take_definitions(true);
+    schemas.extend(replies.take_definitions(true));
+    let text = json!({ "type": "string" });
+    schemas.insert("Error".into(), object(json!({ "code": text, "detail": text })));
+    let fault = object(json!({ "loc": { "type": "array", "items": text }, "msg": text, "type": text }));
+    schemas.insert("ValidationError".into(), object(json!({ "detail": { "type": "array", "items": fault } })));
+    json!({
+        "openapi": "3.1.0",
+        "info": { "title": "Redial", "version": VERSION, "license": { "name": "MIT", "identifier": "MIT" } },
+        "paths": paths,
+        "components": { "schemas": schemas, "securitySchemes": { "bearer": { "type": "http", "scheme": "bearer" } } },
+    })
+}
+
+fn object(properties: Value) -> Value {
+    let required: Vec<_> = properties.as_object().into_iter().flat_map(Map::keys).collect();
+    json!({ "type": "object", "required": required, "properties": properties })
+}
+
+fn with_json(description: &str, schema: impl serde::Serialize) -> Value {
+    json!({ "description": description, "content": { "application/json": { "schema": schema } } })
+}
+
+fn operation(route: &Route, requests: &mut SchemaGenerator, replies: &mut SchemaGenerator) -> Value {
+    let in_path = route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+    let mut parameters: Vec<_> =
+        in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string", "minLength": 1 } })).collect();
+    parameters.extend(route.query.iter().map(|name| query_parameter(name, requests)));
+    if route.method == "POST" {
+        parameters.push(json!({ "name": "idempotency-key", "in": "header", "schema": { "type": "string" } }));
+    }
+
+    let mut responses = Map::new();
+    for (status, schema) in &route.replies {
+        let reply =
+            schema.map_or_else(|| json!({ "description": "Done" }), |schema| with_json("Done", schema(replies)));
+        responses.insert(status.to_string(), reply);
+    }
+    responses
+        .insert("422".into(), with_json("A value is wrong", json!({ "$ref": "#/components/schemas/ValidationError" })));
+    responses.insert("default".into(), with_json("Refused or failed", json!({ "$ref": "#/components/schemas/Error" })));
+
+    let words = route
+        .path
+        .trim_start_matches("/api/v1")
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
+    let id = std::iter::once(route.method).chain(words).collect::<Vec<_>>().join("_").to_lowercase();
+    let mut operation =
+        json!({ "operationId": id, "summary": route.summary, "parameters": parameters, "responses": responses });
+    if let Handler::Guarded(access, _) = route.handler {
+        operation["security"] = json!([{ "bearer": [] }]);
+        operation["description"] = json!(match access {
+            Access::Admin => "Takes an admin key.",
+            Access::Publish => "Takes an admin key or a publish key.",
+            Access::Read => "Takes an admin key or a portal token.",
+            Access::Manage => "Takes an admin key, or a portal token that is not read-only.",
+            Access::Anyone => "Takes any token.",
+        });
+    }
+    if let Some(schema) = route.body {
+        operation["requestBody"] = with_json("", schema(requests));
+    }
+    operation
+}
+
+fn query_parameter(name: &str, generator: &mut SchemaGenerator) -> Value {
+    let schema = match name {
+        "limit" => json!({ "type": "integer", "minimum": 1, "maximum": MAX_LIMIT }),
+        "order" => json!({ "enum": ["ascending", "descending"] }),
+        "before" | "after" | "since" | "until" => json!({ "type": "string", "format": "date-time" }),
+        "with_content" | "with_msg" | "get_if_exists" | "include_archived" | "expunge" => json!({ "type": "boolean" }),
+        "event_types" => json!({ "type": "array", "items": { "type": "string" } }),
+        "status" => json!({ "type": "integer", "minimum": 0, "maximum": 4 }),
+        "status_code_class" => json!({ "enum": [0, 100, 200, 300, 400, 500] }),
+        "state" => DeliveryState::json_schema(generator).into(),
+        "task_status" => TaskStatus::json_schema(generator).into(),
+        "task" => TaskType::json_schema(generator).into(),
+        _ => json!({ "type": "string" }),
+    };
+    json!({ "name": if name == "task_status" { "status" } else { name }, "in": "query", "schema": schema })
+}

@@ -1,0 +1,174 @@
+//! Publishing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::apps::AppIn;
+use super::body::refuse_unless_empty;
+use super::call::Call;
+use super::events::MessageOut;
+use crate::actions::publish::{Accepted, Fate, Incoming, Mode, publish};
+use crate::config::Config;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::{JSON_CONTENT_TYPE, Labels, Payload};
+use crate::domain::time::{DAY, HOUR, in_words};
+use crate::web::http::Response;
+
+const MAX_BATCH_EVENTS: usize = 1000;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageIn<'a> {
+    /// The app's id or uid. Required in a batch, and read nowhere else.
+    app: Option<String>,
+    event_type: String,
+    /// Sent byte for byte. Also accepted as `data`.
+    #[serde(borrow, alias = "data")]
+    #[schemars(with = "serde_json::Map<String, Value>")]
+    payload: &'a RawValue,
+    /// Your own id for the event, unique within the app.
+    event_id: Option<String>,
+    channels: Option<Vec<String>>,
+    /// Creates the app if it is missing.
+    application: Option<AppIn>,
+    transformations_params: Option<RawParams>,
+    /// Days. Anything shorter than `retention.keep` is refused.
+    payload_retention_period: Option<u32>,
+    payload_retention_hours: Option<u32>,
+    #[schemars(skip)]
+    deliver_at: Option<Value>,
+    #[schemars(skip)]
+    tags: Option<Vec<Value>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct RawParams {
+    /// Replaces the request's body.
+    raw_payload: Option<String>,
+    /// Only `content-type`.
+    headers: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct BatchIn<'a> {
+    #[serde(borrow)]
+    #[schemars(length(max = 1000))]
+    events: Vec<MessageIn<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct BatchOut {
+    data: Vec<MessageOut>,
+}
+
+impl MessageIn<'_> {
+    fn checked(self, app: String, config: &Config) -> Result<Incoming> {
+        if self.deliver_at.is_some() {
+            return Err(Error::unsupported("body.deliverAt", "scheduled delivery"));
+        }
+        refuse_unless_empty("body.tags", &self.tags, "tags")?;
+        check_retention("body.payloadRetentionPeriod", self.payload_retention_period, DAY, config)?;
+        check_retention("body.payloadRetentionHours", self.payload_retention_hours, HOUR, config)?;
+        let labels = Labels { event_type: self.event_type, uid: self.event_id, channels: self.channels };
+        labels.check()?;
+        let mut payload = json_payload(self.payload, config)?;
+        if let Some(params) = self.transformations_params {
+            payload = params.applied_to(payload, config)?;
+        }
+        Ok(Incoming {
+            app,
+            application: self.application.map(AppIn::into_nested_profile).transpose()?,
+            labels,
+            payload,
+        })
+    }
+}
+
+pub fn json_payload(json: &RawValue, config: &Config) -> Result<Payload> {
+    if !json.get().starts_with('{') {
+        return Err(Error::invalid("body.payload", "The payload must be a JSON object."));
+    }
+    sized(Payload { content_type: None, body: Bytes::copy_from_slice(json.get().as_bytes()) }, config)
+}
+
+fn sized(payload: Payload, config: &Config) -> Result<Payload> {
+    let limit_bytes = config.limits.payload_bytes;
+    if payload.body.len() > limit_bytes { Err(Error::too_large("The payload", limit_bytes)) } else { Ok(payload) }
+}
+
+impl RawParams {
+    fn applied_to(self, mut payload: Payload, config: &Config) -> Result<Payload> {
+        const PLACE: &str = "body.transformationsParams.headers";
+        if let Some(raw) = self.raw_payload {
+            payload = Payload { content_type: Some(JSON_CONTENT_TYPE.into()), body: raw.into() };
+        }
+        for (name, value) in self.headers.into_iter().flatten() {
+            if !name.trim().eq_ignore_ascii_case("content-type") {
+                return Err(Error::unsupported(PLACE, "per-event headers other than content-type"));
+            }
+            if !(1..=256).contains(&value.trim().len()) || !value.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+                return Err(Error::invalid(PLACE, "The content type must be 1 to 256 printable ASCII characters."));
+            }
+            payload.content_type = Some(value.trim().into());
+        }
+        sized(payload, config)
+    }
+}
+
+fn check_retention(place: &str, count: Option<u32>, unit: Duration, config: &Config) -> Result<()> {
+    let keep = config.expiry.retention;
+    if count.is_some_and(|count| unit * count < keep) {
+        return Err(Error::unsupported(
+            place,
+            &format!("keeping one payload for less than retention.keep ({})", in_words(keep)),
+        ));
+    }
+    Ok(())
+}
+
+fn view(Accepted { id, fate, labels, payload }: Accepted, with_content: bool) -> Result<MessageOut> {
+    let mut message = MessageOut::new(id, labels, with_content.then_some(payload))?;
+    message.stored = matches!(fate, Fate::Stored | Fate::Duplicate);
+    message.duplicate = (fate == Fate::Duplicate).then_some(true);
+    message.reason = match fate {
+        Fate::Stored | Fate::Duplicate => None,
+        Fate::NoSubscriber => Some("no_subscriber"),
+        Fate::UnknownApp => Some("app_not_found"),
+        Fate::AccessOff => Some("api_access_off"),
+    };
+    Ok(message)
+}
+
+pub fn one(call: &Call) -> Result<Response> {
+    let with_content = call.query().flag("with_content", true)?;
+    let event = call.body::<MessageIn>()?.checked(call.scope.param("app").into(), &call.engine.config)?;
+    let accepted = publish(call.engine, vec![event], Mode::Single, call.idempotency_key())?.remove(0);
+    Response::json(202, &view(accepted, with_content)?)
+}
+
+pub fn batch(call: &Call) -> Result<Response> {
+    let (body, with_content) = (call.body::<BatchIn>()?, call.query().flag("with_content", true)?);
+    if body.events.len() > MAX_BATCH_EVENTS {
+        return Err(Error::invalid("body.events", format!("A batch holds at most {MAX_BATCH_EVENTS} events.")));
+    }
+    let check = |(index, mut event): (usize, MessageIn)| {
+        let app = event.app.take().ok_or_else(|| Error::invalid("body.app", "Name the event's app."));
+        app.and_then(|app| event.checked(app, &call.engine.config)).map_err(|error| match error.status {
+            413 => Error { detail: format!("events[{index}]: {error}"), ..error },
+            _ => error.within(&["events", &index.to_string()]),
+        })
+    };
+    let events = body.events.into_iter().enumerate().map(check).collect::<Result<_>>()?;
+    let accepted = publish(call.engine, events, Mode::Batch, call.idempotency_key())?;
+    Response::json(
+        202,
+        &BatchOut { data: accepted.into_iter().map(|each| view(each, with_content)).collect::<Result<_>>()? },
+    )
+}

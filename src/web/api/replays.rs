@@ -1,0 +1,156 @@
+//! Sending on request: replays, tests and examples.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::call::Call;
+use super::deliveries::AttemptOut;
+use super::events::MessageOut;
+use super::publish::json_payload;
+use super::tasks::TaskOut;
+use crate::actions::{replay, test_event};
+use crate::domain::delivery::{Status, StatusClass};
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Payload;
+use crate::domain::ids::DeliveryId;
+use crate::domain::names;
+use crate::domain::task::{Selection, TaskKind};
+use crate::domain::time::Time;
+use crate::web::http::Response;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Empty {}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct RangeIn {
+    since: Time,
+    until: Option<Time>,
+}
+
+/// Unknown fields are refused: a misspelt dryRun would send everything.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CatchUpIn {
+    since: Option<Time>,
+    until: Option<Time>,
+    /// Only count.
+    dry_run: Option<bool>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct CountOut {
+    count: u64,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BulkReplayIn {
+    since: Time,
+    until: Option<Time>,
+    event_types: Option<Vec<String>>,
+    channel: Option<String>,
+    /// Of the event's latest delivery to the endpoint.
+    #[schemars(range(max = 4))]
+    status: Option<u8>,
+    status_code_class: Option<StatusClass>,
+    #[schemars(skip)]
+    tag: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExampleIn {
+    event_type: String,
+    example_index: Option<usize>,
+    /// Sent instead of the catalogue's example.
+    #[schemars(with = "Option<serde_json::Map<String, Value>>")]
+    payload: Option<Box<RawValue>>,
+}
+
+pub fn resend(call: &Call) -> Result<Response> {
+    call.commit(|tx, scope| {
+        replay::one(tx, &scope.endpoint(tx)?, &scope.event(tx)?, &scope.caller)?;
+        Response::json(202, &Empty {})
+    })
+}
+
+fn start(call: &Call, kind: TaskKind, selection: Selection) -> Result<Response> {
+    call.commit(move |tx, scope| {
+        Response::json(202, &TaskOut::from(replay::in_bulk(tx, &scope.endpoint(tx)?, kind, selection, &scope.caller)?))
+    })
+}
+
+fn start_in_range(call: &Call, kind: TaskKind) -> Result<Response> {
+    let RangeIn { since, until } = call.body()?;
+    start(call, kind, Selection { since: Some(since), until, ..Selection::default() })
+}
+
+pub fn recover(call: &Call) -> Result<Response> {
+    start_in_range(call, TaskKind::Recover)
+}
+
+pub fn missing(call: &Call) -> Result<Response> {
+    start_in_range(call, TaskKind::ReplayMissing)
+}
+
+pub fn bulk(call: &Call) -> Result<Response> {
+    let BulkReplayIn { since, until, event_types, channel, status, status_code_class: status_class, tag } =
+        call.body()?;
+    if tag.is_some() {
+        return Err(Error::unsupported("body.tag", "tags"));
+    }
+    names::check_type_patterns("body.eventTypes", event_types.as_deref())?;
+    names::check_channels("body.channel", channel.as_ref().map(std::slice::from_ref))?;
+    let status = status.map(Status::from_number).transpose().map_err(|why| Error::invalid("body.status", why))?;
+    start(
+        call,
+        TaskKind::BulkReplay,
+        Selection { since: Some(since), until, event_types, channel, status, status_class },
+    )
+}
+
+pub fn catch_up(call: &Call) -> Result<Response> {
+    let CatchUpIn { since, until, dry_run } = call.body()?;
+    let (selection, config) = (Selection { since, until, ..Selection::default() }, &call.engine.config);
+    if dry_run != Some(true) {
+        return start(call, TaskKind::CatchUp, selection);
+    }
+    let (count, _) = call.read(|db, scope| {
+        let endpoint = scope.endpoint(db)?;
+        replay::check_bulk(config, &selection, &scope.caller)?;
+        replay::count_missed(db, config, &endpoint, &selection, call.engine.clock.now(), usize::MAX)
+    })?;
+    Response::json(200, &CountOut { count })
+}
+
+pub fn test(call: &Call) -> Result<Response> {
+    let app_id = call.read(|db, scope| scope.app(db))?.id;
+    let receipt = call.write_once(|tx, scope| Ok(test_event::start(tx, &scope.endpoint(tx)?)?.to_string().into()))?;
+    let delivery_id: DeliveryId = String::from_utf8_lossy(&receipt).parse().map_err(Error::internal)?;
+    Response::json(200, &AttemptOut::from(test_event::await_result(call.engine, app_id, delivery_id)?))
+}
+
+pub fn send_example(call: &Call) -> Result<Response> {
+    let body: ExampleIn = call.body()?;
+    call.commit(move |tx, scope| {
+        let (endpoint, entry) = (scope.endpoint(tx)?, tx.event_type(&body.event_type)?);
+        let payload = match (&body.payload, entry.example(body.example_index.unwrap_or(0))) {
+            // A customer must not get the operator's signature on content of their own.
+            (Some(_), _) if !scope.caller.is_operator() => {
+                return Err(Error::forbidden("A portal token can only send the catalogue's examples."));
+            }
+            (Some(json), _) => json_payload(json, tx.config)?,
+            (None, Some(example)) => Payload::json(example),
+            (None, None) => {
+                return Err(Error::invalid(
+                    "body.exampleIndex",
+                    r#"The event type has no such example in schemas["1"].examples."#,
+                ));
+            }
+        };
+        let (event, _) = test_event::start_with(tx, &endpoint, &entry.name, &payload)?;
+        Response::json(202, &MessageOut::new(event.id, event.labels, Some(Some(payload)))?)
+    })
+}

@@ -1,0 +1,66 @@
+//! One route: who may call it, what handles it, and what the OpenAPI document says of it.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+
+use super::call::Call;
+use crate::actions::Engine;
+use crate::domain::error::Result;
+use crate::web::http::Response;
+
+/// An admin key may do everything. This says who else may.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    Admin,
+    Publish,
+    /// Any portal token, for its own app.
+    Read,
+    /// A portal token that is not read-only, for its own app.
+    Manage,
+    /// Any valid token.
+    Anyone,
+}
+
+#[derive(Clone, Copy)]
+pub enum Handler {
+    Public(fn(&Engine) -> Result<Response>),
+    Guarded(Access, fn(&Call) -> Result<Response>),
+}
+
+pub type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
+
+pub struct Route {
+    pub method: &'static str,
+    pub path: String,
+    pub summary: &'static str,
+    pub handler: Handler,
+    pub query: Vec<&'static str>,
+    pub body: Option<SchemaOf>,
+    pub replies: Vec<(u16, Option<SchemaOf>)>,
+}
+
+impl Route {
+    pub fn new(method: &'static str, path: String, summary: &'static str, handler: Handler) -> Route {
+        Route { method, path, summary, handler, query: Vec::new(), body: None, replies: Vec::new() }
+    }
+
+    /// Names separated by spaces. `openapi` knows each one's type.
+    pub fn query(mut self, names: &'static str) -> Route {
+        self.query.extend(names.split(' '));
+        self
+    }
+
+    pub fn takes<T: JsonSchema>(self) -> Route {
+        Route { body: Some(SchemaGenerator::subschema_for::<T>), ..self }
+    }
+
+    pub fn gives<T: JsonSchema>(mut self, status: u16) -> Route {
+        self.replies.push((status, Some(SchemaGenerator::subschema_for::<T>)));
+        self
+    }
+
+    /// A reply that is not JSON, or has no body.
+    pub fn gives_plain(mut self, status: u16) -> Route {
+        self.replies.push((status, None));
+        self
+    }
+}

@@ -1,0 +1,174 @@
+//! Every route of the API. The router and the OpenAPI document are both made from this list.
+
+use serde_json::Value;
+
+use super::call::Call;
+use super::list::List;
+use super::route::Access::{Admin, Anyone, Manage, Publish, Read};
+use super::route::{Access, Handler, Route};
+use super::{
+    admin, apps, auth, deliveries, endpoint_secrets, endpoints, event_types, events, metrics, openapi, publish,
+    replays, tasks,
+};
+use crate::domain::error::Result;
+use crate::web::http::Response;
+
+const PAGE: &str = "limit iterator";
+const FILTER: &str = "channel event_types before after with_content";
+
+/// `target` is a method and a path under `/api/v1`.
+fn route(target: &'static str, access: Access, handler: fn(&Call) -> Result<Response>, summary: &'static str) -> Route {
+    under("", target, Handler::Guarded(access, handler), summary)
+}
+
+fn under(base: &str, target: &'static str, handler: Handler, summary: &'static str) -> Route {
+    let (method, path) = target.split_once(' ').unwrap_or((target, ""));
+    Route::new(method, format!("/api/v1{base}{path}"), summary, handler)
+}
+
+pub fn all() -> Vec<Route> {
+    let customers = endpoint_routes("/app/{app}/endpoint", Read, Manage);
+    let operational = endpoint_routes("/operational-webhook/endpoint", Admin, Admin);
+    [app_routes(), customers, operational, event_routes(), replay_routes(), event_type_routes(), operator_routes()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+#[rustfmt::skip]
+fn app_routes() -> Vec<Route> {
+    use apps::*;
+    vec![
+        route("GET /app", Admin, list, "List apps").query(PAGE).query("order search").gives::<List<AppOut>>(200),
+        route("POST /app", Admin, create, "Create an app")
+            .query("get_if_exists").takes::<AppIn>().gives::<AppOut>(201).gives::<AppOut>(200),
+        route("GET /app/{app}", Read, get, "Get an app").gives::<AppOut>(200),
+        route("PUT /app/{app}", Admin, put, "Replace or create an app")
+            .takes::<AppIn>().gives::<AppOut>(200).gives::<AppOut>(201),
+        route("PATCH /app/{app}", Admin, patch, "Change an app").takes::<AppPatch>().gives::<AppOut>(200),
+        route("DELETE /app/{app}", Admin, delete, "Delete an app and all its data").gives_plain(204),
+        route("GET /app/{app}/activity", Read, activity, "List who changed what")
+            .query(PAGE).gives::<List<ActivityOut>>(200),
+        route("POST /auth/app-portal-access/{app}", Admin, auth::portal_access, "Make a portal link")
+            .takes::<auth::PortalAccessIn>().gives::<auth::PortalAccessOut>(200),
+        route("POST /auth/logout", Anyone, auth::logout, "End the calling portal token").gives_plain(204),
+        route("POST /auth/app/{app}/expire-all", Admin, auth::expire_all, "End an app's portal links")
+            .takes::<auth::ExpireIn>().gives_plain(204),
+    ]
+}
+
+#[rustfmt::skip]
+fn endpoint_routes(base: &str, read: Access, manage: Access) -> Vec<Route> {
+    use {endpoint_secrets::*, endpoints::*};
+    let route = |target, access, handler, summary| under(base, target, Handler::Guarded(access, handler), summary);
+    vec![
+        route("GET", read, list, "List endpoints").query(PAGE).query("order").gives::<List<EndpointOut>>(200),
+        route("POST", manage, create, "Create an endpoint").takes::<EndpointIn>().gives::<EndpointOut>(201),
+        route("GET /{endpoint}", read, get, "Get an endpoint").gives::<EndpointOut>(200),
+        route("PUT /{endpoint}", manage, put, "Replace or create an endpoint")
+            .takes::<EndpointIn>().gives::<EndpointOut>(200).gives::<EndpointOut>(201),
+        route("PATCH /{endpoint}", manage, patch, "Change, pause or turn on an endpoint")
+            .takes::<EndpointPatch>().gives::<EndpointOut>(200),
+        route("DELETE /{endpoint}", manage, delete, "Delete an endpoint").gives_plain(204),
+        route("GET /{endpoint}/secret", manage, get_secret, "Get the signing secret").gives::<SecretOut>(200),
+        route("POST /{endpoint}/secret/rotate", manage, rotate, "Rotate the signing secret")
+            .takes::<RotateIn>().gives::<SecretOut>(200),
+        route("GET /{endpoint}/headers", read, get_headers, "Get custom headers").gives::<HeadersOut>(200),
+        route("PUT /{endpoint}/headers", manage, put_headers, "Replace custom headers")
+            .takes::<HeadersIn>().gives_plain(204),
+        route("PATCH /{endpoint}/headers", manage, patch_headers, "Merge or delete custom headers")
+            .takes::<HeadersPatch>().gives_plain(204),
+        route("GET /{endpoint}/msg", read, deliveries::log, "List an endpoint's deliveries")
+            .query(PAGE).query(FILTER).query("status state").gives::<List<deliveries::EndpointMessageOut>>(200),
+        route("GET /{endpoint}/stats", read, deliveries::stats, "Count deliveries by status")
+            .query("since until").gives::<deliveries::StatsOut>(200),
+        route("POST /{endpoint}/test", manage, replays::test, "Send a test event and wait for its result")
+            .gives::<deliveries::AttemptOut>(200),
+    ]
+}
+
+#[rustfmt::skip]
+fn event_routes() -> Vec<Route> {
+    use {deliveries::*, events::*};
+    vec![
+        route("POST /app/{app}/msg", Publish, publish::one, "Publish an event")
+            .query("with_content").takes::<publish::MessageIn>().gives::<MessageOut>(202),
+        route("POST /msg/batch", Publish, publish::batch, "Publish up to 1,000 events in one commit")
+            .query("with_content").takes::<publish::BatchIn>().gives::<publish::BatchOut>(202),
+        route("GET /app/{app}/msg", Read, list, "List events").query(PAGE).query(FILTER).gives::<List<MessageOut>>(200),
+        route("GET /app/{app}/msg/{msg}", Read, get, "Get an event").query("with_content").gives::<MessageOut>(200),
+        route("DELETE /app/{app}/msg/{msg}/content", Admin, expunge, "Erase an event's payload").gives_plain(204),
+        route("POST /app/{app}/msg/expunge-all-contents", Admin, expunge_all, "Erase all payloads and replies")
+            .gives::<tasks::TaskOut>(202),
+        route("GET /app/{app}/msg/{msg}/endpoint", Read, destinations, "List where an event went")
+            .query(PAGE).gives::<List<MessageEndpointOut>>(200),
+        route("GET /app/{app}/attempt/endpoint/{endpoint}", Read, attempts_by_endpoint, "List an endpoint's attempts")
+            .query(PAGE).query(FILTER).query("status status_code_class with_msg").gives::<List<AttemptOut>>(200),
+        route("GET /app/{app}/attempt/msg/{msg}", Read, attempts_by_event, "List an event's attempts")
+            .query(PAGE).query(FILTER).query("status status_code_class endpoint_id").gives::<List<AttemptOut>>(200),
+        route("GET /app/{app}/msg/{msg}/attempt/{attempt}", Read, attempt, "Get an attempt").gives::<AttemptOut>(200),
+        route("DELETE /app/{app}/msg/{msg}/attempt/{attempt}/content", Admin, expunge_reply, "Erase an attempt's reply")
+            .gives_plain(204),
+    ]
+}
+
+#[rustfmt::skip]
+fn replay_routes() -> Vec<Route> {
+    use {replays::*, tasks::TaskOut};
+    vec![
+        route("POST /app/{app}/msg/{msg}/endpoint/{endpoint}/resend", Manage, resend, "Replay one delivery")
+            .gives::<Empty>(202),
+        route("POST /app/{app}/endpoint/{endpoint}/catch-up", Manage, catch_up, "Replay all that an endpoint missed")
+            .takes::<CatchUpIn>().gives::<TaskOut>(202).gives::<CountOut>(200),
+        route("POST /app/{app}/endpoint/{endpoint}/recover", Manage, recover, "Replay failed events")
+            .takes::<RangeIn>().gives::<TaskOut>(202),
+        route("POST /app/{app}/endpoint/{endpoint}/replay-missing", Manage, missing, "Send events never attempted")
+            .takes::<RangeIn>().gives::<TaskOut>(202),
+        route("POST /app/{app}/endpoint/{endpoint}/bulk-replay", Manage, bulk, "Replay events, delivered ones too")
+            .takes::<BulkReplayIn>().gives::<TaskOut>(202),
+        route("POST /app/{app}/endpoint/{endpoint}/send-example", Manage, send_example, "Send an event type's example")
+            .takes::<ExampleIn>().gives::<events::MessageOut>(202),
+        route("GET /background-task", Read, tasks::list, "List background tasks")
+            .query(PAGE).query("order task_status task").gives::<List<TaskOut>>(200),
+        route("GET /background-task/{task}", Read, tasks::get, "Get a background task").gives::<TaskOut>(200),
+    ]
+}
+
+#[rustfmt::skip]
+fn event_type_routes() -> Vec<Route> {
+    use event_types::*;
+    vec![
+        route("GET /event-type", Read, list, "List event types")
+            .query(PAGE).query("order include_archived with_content").gives::<List<EventTypeOut>>(200),
+        route("POST /event-type", Admin, create, "Create or revive an event type")
+            .takes::<EventTypeIn>().gives::<EventTypeOut>(201),
+        route("GET /event-type/{name}", Read, get, "Get an event type").gives::<EventTypeOut>(200),
+        route("PUT /event-type/{name}", Admin, put, "Replace or create an event type")
+            .takes::<EventTypeIn>().gives::<EventTypeOut>(200).gives::<EventTypeOut>(201),
+        route("PATCH /event-type/{name}", Admin, patch, "Change an event type")
+            .takes::<EventTypePatch>().gives::<EventTypeOut>(200),
+        route("DELETE /event-type/{name}", Admin, delete, "Archive or expunge an event type")
+            .query("expunge").gives_plain(204),
+    ]
+}
+
+#[rustfmt::skip]
+fn operator_routes() -> Vec<Route> {
+    use admin::*;
+    let public = |target, handler, summary| under("", target, Handler::Public(handler), summary);
+    vec![
+        public("GET /health", health, "Check that events can be stored and sent").gives::<HealthOut>(200),
+        public("GET /health/ping", |_| Ok(Response::empty(204)), "Check that the server answers").gives_plain(204),
+        public("GET /openapi.json", |_| Response::json(200, &openapi::document(&all())), "Get this document")
+            .gives::<Value>(200),
+        route("GET /admin/status", Admin, status, "Get the installation's status").gives::<StatusOut>(200),
+        route("PUT /admin/hold", Admin, hold, "Put all sending on hold").gives_plain(204),
+        route("DELETE /admin/hold", Admin, resume, "Resume sending").gives_plain(204),
+        route("POST /admin/backup", Admin, backup, "Take a backup into backup.dir").gives::<BackupOut>(201),
+        route("GET /admin/key", Admin, list_keys, "List API keys").gives::<List<KeyOut>>(200),
+        route("POST /admin/key", Admin, create_key, "Create an API key").takes::<KeyIn>().gives::<KeyOut>(201),
+        route("DELETE /admin/key/{key}", Admin, revoke_key, "Revoke an API key").gives_plain(204),
+        Route::new("GET", "/metrics".into(), "Get Prometheus metrics", Handler::Guarded(Publish, metrics::get))
+            .gives_plain(200),
+    ]
+}

@@ -1,0 +1,94 @@
+//! Background tasks.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::call::Call;
+use super::list;
+use crate::domain::access::Caller;
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::{EndpointId, TaskId};
+use crate::domain::task::{Task, TaskKind, TaskStatus};
+use crate::domain::time::Time;
+use crate::domain::word_enum;
+use crate::web::http::Response;
+
+word_enum!(
+    /// The SDKs refuse any other name, so a catch-up goes by that of its nearest kin.
+    TaskType {
+        Recover = "endpoint.recover",
+        Replay = "endpoint.replay",
+        BulkReplay = "endpoint.bulk-replay",
+        PurgeContent = "application.purge_content",
+    }
+);
+
+impl From<TaskKind> for TaskType {
+    fn from(kind: TaskKind) -> TaskType {
+        match kind {
+            TaskKind::CatchUp | TaskKind::Recover => TaskType::Recover,
+            TaskKind::ReplayMissing => TaskType::Replay,
+            TaskKind::BulkReplay => TaskType::BulkReplay,
+            TaskKind::Expunge => TaskType::PurgeContent,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskOut {
+    id: TaskId,
+    status: TaskStatus,
+    task: TaskType,
+    endpoint_id: Option<EndpointId>,
+    updated_at: Time,
+    data: TaskData,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct TaskData {
+    /// Events queued for sending so far.
+    messages_sent: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    messages_purged: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+impl From<Task> for TaskOut {
+    fn from(Task { id, status, kind, endpoint_id, updated_at, done_count, error, .. }: Task) -> TaskOut {
+        let (messages_sent, messages_purged) =
+            if kind == TaskKind::Expunge { (0, Some(done_count)) } else { (done_count, None) };
+        TaskOut {
+            id,
+            status,
+            task: kind.into(),
+            endpoint_id,
+            updated_at,
+            data: TaskData { messages_sent, messages_purged, error },
+        }
+    }
+}
+
+pub fn list(call: &Call) -> Result<Response> {
+    let query = call.query();
+    let (page, status, wanted) = (query.page(true)?, query.get("status")?, query.get::<TaskType>("task")?);
+    let kinds: Vec<_> =
+        TaskKind::ALL.iter().copied().filter(|kind| wanted.is_none_or(|wanted| wanted == (*kind).into())).collect();
+    let own_app = match &call.scope.caller {
+        Caller::Customer(grant) => Some(grant.app_id),
+        Caller::Operator(_) => None,
+    };
+    list::respond(
+        call.read(|db, _| db.tasks(own_app, status, &kinds, &page))?,
+        |task| task.id,
+        |task| Ok(TaskOut::from(task)),
+    )
+}
+
+pub fn get(call: &Call) -> Result<Response> {
+    let task = call.read(|db, scope| scope.param("task").parse().map_or(Ok(None), |id| db.task(id)))?;
+    let task = task.filter(|task| call.scope.caller.may_see(task.app_id)).ok_or_else(|| Error::not_found("task"))?;
+    Response::json(200, &TaskOut::from(task))
+}

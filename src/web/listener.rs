@@ -1,0 +1,90 @@
+//! tiny_http, on a private Unix socket that only the gate has ever connected to.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use tiny_http::{Header, Server};
+
+use super::Site;
+use super::http::{Request, Response};
+use super::query::Query;
+use crate::domain::error::Error;
+
+pub struct Listener {
+    server: Server,
+    site: Site,
+}
+
+impl Listener {
+    /// The listener, and `count` lasting connections to it. Each needs one thread in `serve`.
+    ///
+    /// tiny_http can leave a connection unserved for good if several arrive at once, and dies if it cannot accept or
+    /// start a thread. So all are opened now, each only after the last has been served, and never another.
+    pub fn open(site: Site, count: usize) -> anyhow::Result<(Arc<Listener>, Vec<UnixStream>)> {
+        // Removed on return, and with it the only way in.
+        let dir = tempfile::Builder::new()
+            .prefix("redial-")
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .tempdir();
+        let dir = dir.context("cannot create a directory for the internal socket; set TMPDIR to a writable place")?;
+        let path = dir.path().join("s");
+        let server = Server::http_unix(&path)
+            .map_err(|error| anyhow!("cannot listen on {}: {error}; set TMPDIR to a short path", path.display()))?;
+        let connect = |_| -> io::Result<UnixStream> {
+            let mut link = UnixStream::connect(&path)?;
+            link.write_all(b"GET / HTTP/1.1\r\n\r\n")?;
+            let mut writer = server.recv()?.into_writer();
+            writer.write_all(b"!").and_then(|()| writer.flush())?;
+            link.read_exact(&mut [0])?;
+            Ok(link)
+        };
+        let links =
+            (0..count).map(connect).collect::<io::Result<_>>().context("cannot open the internal connections")?;
+        Ok((Arc::new(Listener { server, site }), links))
+    }
+
+    /// Handles requests until `release_one` picks this thread.
+    pub fn serve(&self) {
+        while let Ok(mut incoming) = self.server.recv() {
+            let handle = || {
+                read(&mut incoming)
+                    .map_or_else(|error| Error::internal(error).into(), |request| self.site.respond(&request))
+            };
+            let response =
+                catch_unwind(AssertUnwindSafe(handle)).unwrap_or_else(|_| Error::internal("a handler panicked").into());
+            if let Err(error) = incoming.respond(convert(response)) {
+                tracing::debug!(%error, "the gate did not take a response");
+            }
+        }
+    }
+
+    pub fn release_one(&self) {
+        self.server.unblock();
+    }
+}
+
+fn read(incoming: &mut tiny_http::Request) -> io::Result<Request> {
+    let mut body = Vec::with_capacity(incoming.body_length().unwrap_or(0));
+    incoming.as_reader().read_to_end(&mut body)?;
+    let (path, query) = incoming.url().split_once('?').unwrap_or((incoming.url(), ""));
+    let header = |header: &Header| (header.field.as_str().as_str().to_ascii_lowercase(), header.value.to_string());
+    Ok(Request {
+        method: incoming.method().to_string(),
+        path: path.trim_end_matches('/').into(),
+        query: Query::parse(query.as_bytes()),
+        headers: incoming.headers().iter().map(header).collect(),
+        body,
+    })
+}
+
+fn convert(response: Response) -> tiny_http::Response<io::Cursor<Vec<u8>>> {
+    // tiny_http would pass a line break on, and so let a value add a header.
+    let safe = response.headers.into_iter().filter(|(_, value)| !value.contains(char::is_control));
+    let headers = safe.filter_map(|(name, value)| Header::from_bytes(name, value).ok()).collect();
+    let length = response.body.len();
+    tiny_http::Response::new(response.status.into(), headers, io::Cursor::new(response.body), Some(length), None)
+        .with_chunked_threshold(usize::MAX)
+}

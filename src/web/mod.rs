@@ -1,0 +1,41 @@
+//! HTTP: the gate on the public socket, tiny_http behind it, and the API and pages that it routes to.
+
+mod api;
+pub mod gate;
+mod http;
+pub mod listener;
+mod pages;
+mod query;
+mod router;
+mod scope;
+
+use std::sync::Arc;
+
+use self::http::{Request, Response};
+use crate::actions::Engine;
+
+/// All routes.
+pub struct Site {
+    engine: Arc<Engine>,
+    api: api::Api,
+    pages: pages::Pages,
+}
+
+impl Site {
+    pub fn new(engine: Arc<Engine>) -> anyhow::Result<Site> {
+        Ok(Site { api: api::Api::new()?, pages: pages::Pages::new(&engine.config)?, engine })
+    }
+
+    fn respond(&self, request: &Request) -> Response {
+        if pages::is_page(&request.path) {
+            self.pages.respond(&self.engine, request)
+        } else {
+            self.api.respond(&self.engine, request)
+        }
+    }
+}
+
+/// The method and path pattern of every page and form, so that a test can cover them all.
+pub fn page_routes() -> Vec<(&'static str, &'static str)> {
+    pages::routes()
+}

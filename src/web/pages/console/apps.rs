@@ -1,0 +1,194 @@
+//! Apps: finding, creating and changing them, and opening their portals.
+
+use maud::{Markup, html};
+
+use super::{app_link, page, portal_button};
+use crate::actions::{access, apps};
+use crate::domain::access::{CONSOLE_LINK_LABEL, PortalGrant};
+use crate::domain::app::AppProfile;
+use crate::domain::endpoint::{Endpoint, EndpointState};
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::EndpointId;
+use crate::domain::page::Page;
+use crate::web::http::Response;
+use crate::web::pages::layout::Width;
+use crate::web::pages::widgets::*;
+use crate::web::pages::{Visit, redirect, refused};
+use crate::web::query::Query;
+
+pub fn list(visit: &Visit) -> Result<Response> {
+    let (request, search) = (visit.query().page(true)?, visit.query().text("q"));
+    let add = html! { a.button.primary href="/console/new-app" { "Create app" } };
+    let content = visit.read(|db, _| {
+        let apps = match search.filter(|text| text.starts_with("app_")).map(|id| db.find_app(id)).transpose()?.flatten() {
+            Some(app) => Page { rows: vec![app], done: true },
+            None => db.apps(search, &request)?,
+        };
+        Ok(html! {
+            (heading(None, "Apps", "One for each customer.", add))
+            section.card {
+                form.filters method="get" action="/console/apps" role="search" {
+                    (Field { name: "q", label: "Name, uid, ID or admin's address", help: "", error: None }.input("search", search.unwrap_or_default(), ""))
+                    button { "Search" }
+                }
+                @if !apps.rows.is_empty() {
+                    table {
+                        thead { tr { th { "App" } th { "Endpoints" } th { "API access" } th { "Created" } th { span.unseen { "Actions" } } } }
+                        tbody { @for app in &apps.rows { tr {
+                            td.lead { (app_link(app)) small { (app.profile.uid.as_deref().unwrap_or_default()) } }
+                            td data-label="Endpoints" { (endpoint_summary(&db.endpoints_of(app.id)?)) }
+                            td data-label="API access" { (access_badge(&app.profile)) }
+                            td.muted { (relative_time(app.id.created_at(), visit.now)) }
+                            td.end { (portal_button(app.id, "", "small")) }
+                        } } }
+                    }
+                } @else if search.is_some() {
+                    (empty("Nothing matches", "No app has that in its name, uid or admins.", html! {}))
+                } @else {
+                    (empty("No apps yet", "Create one here, or from your backend through the API.", html! {}))
+                }
+                (visit.pager(&request, &apps, |app| app.id, ["Newer", "Older"]))
+            }
+        })
+    })?;
+    page(visit, "Apps", "Apps", Width::Wide, content)
+}
+
+fn endpoint_summary(endpoints: &[Endpoint]) -> Markup {
+    let count = |state| {
+        endpoints
+            .iter()
+            .filter(|endpoint| endpoint.state == state && (state == EndpointState::Off || endpoint.streak.count > 0))
+            .count()
+    };
+    html! {
+        (endpoints.len())
+        @for (state, tone, words) in [(EndpointState::On, Tone::Warn, "failing"), (EndpointState::Off, Tone::Bad, "turned off")] {
+            @if count(state) > 0 { " " (badge(tone, &format!("{} {words}", count(state)))) }
+        }
+    }
+}
+
+fn access_badge(profile: &AppProfile) -> Markup {
+    if profile.api_access { badge(Tone::Good, "On") } else { badge(Tone::Bad, "Off") }
+}
+
+fn fields(visit: &Visit, profile: &AppProfile, error: Option<&Error>) -> Markup {
+    let field = |name, label, help| Field { name, label, help, error };
+    html! {
+        (field("name", "Name", "").input("text", &visit.typed("name", &profile.name), ""))
+        (field("uid", "Uid", "Your own ID for this customer. It works wherever the app's ID does.")
+            .input("text", &visit.typed("uid", profile.uid.as_deref().unwrap_or_default()), "Optional"))
+        (field("adminEmails", "Admin emails", "Told when an endpoint is failing or is turned off. One to a line.")
+            .textarea(&visit.typed("adminEmails", profile.admin_emails.join("\n")), 3, ""))
+    }
+}
+
+fn filled_in(base: AppProfile, form: &Query) -> AppProfile {
+    let (name, uid) = (form.text("name").unwrap_or_default().into(), form.text("uid").map(String::from));
+    AppProfile { name, uid, admin_emails: form.list("adminEmails").unwrap_or_default(), ..base }
+}
+
+pub fn new(visit: &Visit) -> Result<Response> {
+    render_new(visit, None)
+}
+
+fn render_new(visit: &Visit, error: Option<&Error>) -> Result<Response> {
+    let content = html! {
+        (heading(Some(("/console/apps", "Apps")), "Create app", "", html! {}))
+        (form_refusal(error))
+        form.card method="post" action="/console/new-app" {
+            div.body { (fields(visit, &AppProfile::named(""), error)) }
+            footer { button.primary { "Create app" } }
+        }
+    };
+    page(visit, "Create app", "Apps", Width::Narrow, content)
+}
+
+pub fn create(visit: &Visit) -> Result<Response> {
+    let profile = filled_in(AppProfile::named(""), &visit.form);
+    match visit.write(|tx, _| apps::create(tx, profile)) {
+        Ok(app) => Ok(redirect(format!("/console/apps/{}", app.id))),
+        Err(error) => refused(&error, render_new(visit, Some(&error))),
+    }
+}
+
+pub fn show(visit: &Visit) -> Result<Response> {
+    render(visit, None)
+}
+
+fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
+    let app = visit.read(|db, scope| scope.app(db))?;
+    let endpoints = visit.read(|db, _| db.endpoints_of(app.id))?;
+    let (path, profile) = (format!("/console/apps/{}", app.id), &app.profile);
+    let (switch_to, switch_label) = if profile.api_access { ("off", "Switch off") } else { ("on", "Switch on") };
+    let content = html! {
+        (heading(Some(("/console/apps", "Apps")), &profile.name, copyable(app.id), portal_button(app.id, "", "primary")))
+        (form_refusal(error))
+        section.card {
+            header { h2 { "Endpoints" } }
+            @if endpoints.is_empty() {
+                (empty("No endpoints", "The customer adds them in their portal.", html! {}))
+            } @else {
+                table {
+                    thead { tr { th { "Endpoint" } th { "State" } th { "Last error" } th { span.unseen { "Actions" } } } }
+                    tbody { @for endpoint in &endpoints { tr {
+                        td.lead { (endpoint.profile.url) small.clip { (endpoint.profile.description) } }
+                        td.tight { (endpoint_badge(endpoint)) }
+                        td { @if let Some(failure) = &endpoint.streak.last_failure { (failure.message()) } }
+                        td.end { (portal_button(app.id, &endpoint.id.to_string(), "small")) }
+                    } } }
+                }
+            }
+        }
+        div.columns {
+            form.card method="post" action=(path) {
+                header { h2 { "Details" } }
+                div.body { (fields(visit, profile, error)) }
+                footer { button { "Save changes" } }
+            }
+            div.stack { section.card {
+                header { h2 { "API access" } (access_badge(profile)) }
+                div.body { p.muted { "While it is off, publishing to this app is refused and its open deliveries are held, until they expire." } }
+                footer { (post_button(&format!("{path}/access"), switch_to, "", switch_label)) }
+            } }
+        }
+    };
+    page(visit, &profile.name, "Apps", Width::Wide, content)
+}
+
+fn change(visit: &Visit, edit: impl FnOnce(AppProfile) -> AppProfile + Send + 'static) -> Result<Response> {
+    let changed = visit.write(|tx, scope| {
+        let app = scope.app(tx)?;
+        let profile = edit(app.profile.clone());
+        apps::update(tx, app, profile, &scope.actor())
+    });
+    changed.map(|app| redirect(format!("/console/apps/{}?done=saved", app.id)))
+}
+
+pub fn update(visit: &Visit) -> Result<Response> {
+    let form = visit.form.clone();
+    change(visit, move |profile| filled_in(profile, &form))
+        .or_else(|error| refused(&error, render(visit, Some(&error))))
+}
+
+pub fn switch_access(visit: &Visit) -> Result<Response> {
+    let api_access = visit.form.text("to") == Some("on");
+    change(visit, move |profile| AppProfile { api_access, ..profile })
+}
+
+pub fn open_portal(visit: &Visit) -> Result<Response> {
+    let endpoint = visit.form.get::<EndpointId>("to")?.map_or(String::new(), |id| format!("&endpoint={id}"));
+    let path = visit.write(|tx, scope| {
+        let (app_id, label) = (scope.app(tx)?.id, Some(CONSOLE_LINK_LABEL.into()));
+        let grant = PortalGrant {
+            app_id,
+            read_only: false,
+            label,
+            user_email: None,
+            expires_at: tx.now + access::MIN_LINK_LIFE,
+        };
+        Ok(access::portal_path(app_id, &access::grant_portal(tx, &grant)?))
+    })?;
+    Ok(redirect(path + &endpoint))
+}

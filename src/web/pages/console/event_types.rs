@@ -1,0 +1,102 @@
+//! Editing the catalogue of event types.
+
+use maud::html;
+
+use super::page;
+use crate::actions::event_types;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::EventType;
+use crate::web::http::Response;
+use crate::web::pages::layout::Width;
+use crate::web::pages::widgets::*;
+use crate::web::pages::{Visit, redirect, refused};
+
+const SCHEMAS_PLACEHOLDER: &str = r#"{"1": {"type": "object", "examples": [{"id": "inv_1"}]}}"#;
+
+pub fn list(visit: &Visit) -> Result<Response> {
+    let catalogue = visit.read(|db, _| db.all_event_types(true))?;
+    let add = html! { a.button.primary href="/console/event-types/edit" { "Add event type" } };
+    let content = html! {
+        (heading(None, "Event types", "The catalogue that customers pick from. A type can be published without being listed.", add))
+        section.card {
+            @if catalogue.is_empty() {
+                (empty("No event types yet", "List your events here, with examples, and customers see them in their portal.", html! {}))
+            } @else {
+                table {
+                    thead { tr { th { "Type" } th { "Description" } th { "State" } } }
+                    tbody { @for entry in &catalogue { tr {
+                        td.lead { a href={ "/console/event-types/edit?name=" (entry.name) } { (entry.name) } }
+                        td { span.clip { (entry.description) } }
+                        td {
+                            @if entry.archived { (badge(Tone::Plain, "Archived")) }
+                            @else if entry.deprecated { (badge(Tone::Warn, "Deprecated")) }
+                            @else { (badge(Tone::Good, "Listed")) }
+                        }
+                    } } }
+                }
+            }
+        }
+    };
+    page(visit, "Event types", "Event types", Width::Wide, content)
+}
+
+pub fn edit(visit: &Visit) -> Result<Response> {
+    render(visit, None)
+}
+
+pub fn save(visit: &Visit) -> Result<Response> {
+    let (form, editing) = (visit.form.clone(), visit.query().text("name").map(String::from));
+    let saved = visit.write(move |tx, _| {
+        let base = editing.as_ref().map_or_else(
+            || Ok(EventType::blank(form.text("name").unwrap_or_default(), tx.now)),
+            |name| tx.event_type(name),
+        )?;
+        let schemas = form.text("schemas").map(serde_json::from_str).transpose();
+        let entry = EventType {
+            description: form.text("description").unwrap_or_default().into(),
+            group_name: form.text("groupName").map(String::from),
+            schemas: schemas
+                .map_err(|error| Error::invalid("body.schemas", format!("This is not valid JSON: {error}.")))?,
+            deprecated: form.text("deprecated").is_some(),
+            archived: form.text("archived").is_some(),
+            ..base
+        };
+        if editing.is_some() { event_types::save(tx, entry) } else { event_types::create(tx, entry) }
+    });
+    match saved {
+        Ok(_) => Ok(redirect("/console/event-types?done=saved")),
+        Err(error) => refused(&error, render(visit, Some(&error))),
+    }
+}
+
+fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
+    let editing = visit.query().text("name");
+    let entry =
+        editing.map_or_else(|| Ok(EventType::blank("", visit.now)), |name| visit.read(|db, _| db.event_type(name)))?;
+    let (title, field) = (editing.unwrap_or("Add event type"), |name, label, help| Field { name, label, help, error });
+    let choices = [
+        ("deprecated", entry.deprecated, "Deprecated", "Still listed, with a warning."),
+        ("archived", entry.archived, "Archived", "No longer listed. Existing subscriptions go on."),
+    ];
+    let content = html! {
+        (heading(Some(("/console/event-types", "Event types")), title, "", html! {}))
+        (form_refusal(error))
+        form.card method="post" action={ "/console/event-types/edit?name=" (entry.name) } {
+            div.body {
+                @if editing.is_none() { (field("name", "Name", "").input("text", &visit.typed("name", ""), "invoice.paid")) }
+                (field("description", "Description", "").textarea(&visit.typed("description", &entry.description), 2, ""))
+                (field("groupName", "Group", "").input("text", &visit.typed("groupName", entry.group_name.as_deref().unwrap_or_default()), "Optional"))
+                (field("schemas", "Schemas", "A JSON Schema for each version. The portal shows the first example of version 1.")
+                    .textarea(&visit.typed("schemas", entry.schemas.as_ref().map_or(String::new(), |schemas| format!("{schemas:#}"))), 10, SCHEMAS_PLACEHOLDER))
+                @for (name, is_set, label, help) in choices {
+                    label.choice {
+                        input type="checkbox" name=(name) checked[!visit.typed(name, if is_set { "on" } else { "" }).is_empty()];
+                        span { (label) small { (help) } }
+                    }
+                }
+            }
+            footer { button.primary { "Save" } }
+        }
+    };
+    page(visit, title, "Event types", Width::Narrow, content)
+}

@@ -1,0 +1,50 @@
+//! The console: the operator's view of the whole installation.
+
+pub mod apps;
+pub mod entry;
+pub mod event_types;
+pub mod events;
+pub mod overview;
+
+use maud::{Markup, html};
+
+use super::Visit;
+use super::layout::{Frame, Width};
+use super::widgets::{Tone, notice, post_button};
+use crate::domain::app::App;
+use crate::domain::error::Result;
+use crate::domain::ids::AppId;
+use crate::web::http::Response;
+
+const BRAND: &str = "Redial console";
+
+fn app_link(app: &App) -> Markup {
+    html! { @if app.id == AppId::OPERATIONAL { (app.profile.name) } @else { a href={ "/console/apps/" (app.id) } { (app.profile.name) } } }
+}
+
+/// Opens the portal, at an endpoint if `endpoint_id` is not empty.
+fn portal_button(app_id: AppId, endpoint_id: &str, class: &str) -> Markup {
+    html! { @if app_id != AppId::OPERATIONAL { (post_button(&format!("/console/apps/{app_id}/portal"), endpoint_id, class, "Open portal")) } }
+}
+
+fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Markup) -> Result<Response> {
+    let tabs = [("", "Overview"), ("/apps", "Apps"), ("/events", "Events"), ("/event-types", "Event types")];
+    let frame = Frame {
+        title,
+        brand: BRAND,
+        tabs: tabs.map(|(rest, label)| (format!("/console{rest}"), label)).into(),
+        current_tab,
+        corner: post_button("/console/sign-out", "", "small", "Sign out"),
+        width,
+        refresh_url: visit.refresh_url(),
+    };
+    let content = html! {
+        @if let Some(since) = visit.read(|db, _| db.holds())?.on_hold_since() {
+            @let body = html! { p { "Since " (since.for_people()) ". Events are accepted and kept, but nothing is sent." } };
+            (notice(Tone::Warn, "Sending is on hold.", body, post_button("/console/hold", "resume", "primary", "Resume sending")))
+        }
+        (visit.confirmation())
+        (content)
+    };
+    Ok(frame.render(200, content))
+}

@@ -1,0 +1,115 @@
+//! The overview: is there a problem, and is it ours or a customer's?
+
+use indicatif::HumanBytes;
+use maud::{Markup, html};
+
+use super::{app_link, page, portal_button};
+use crate::actions::status::{self, Status};
+use crate::config::VERSION;
+use crate::domain::error::Result;
+use crate::domain::notice::Alert;
+use crate::domain::time::{counted, in_words};
+use crate::store::{Db, Tally};
+use crate::web::http::Response;
+use crate::web::pages::layout::Width;
+use crate::web::pages::widgets::*;
+use crate::web::pages::{Visit, chart, redirect};
+
+const LISTED_ENDPOINTS: usize = 25;
+
+pub fn set_hold(visit: &Visit) -> Result<Response> {
+    status::set_hold(visit.engine, visit.form.text("to") == Some("hold"), &visit.scope.actor())
+        .map(|()| redirect("/console"))
+}
+
+pub fn show(visit: &Visit) -> Result<Response> {
+    let (status, health) = (status::status(visit.engine)?, status::health(visit.engine));
+    let day = Tally::sum(&status.hourly);
+    let hold =
+        html! { @if status.on_hold_since.is_none() { (post_button("/console/hold", "hold", "", "Hold all sending")) } };
+    let verdict = match status.failing_endpoints + status.turned_off_endpoints {
+        _ if health.is_err() || !status.alerts.is_empty() || status.on_hold_since.is_some() => {
+            "Something needs your attention.".into()
+        }
+        0 => "Redial is healthy, and so is every endpoint.".into(),
+        count => format!("Redial is healthy. The trouble lies with {}, listed below.", counted(count, "endpoint")),
+    };
+    let content = visit.read(|db, _| {
+        Ok(html! {
+            div.stack #figures data-live {
+                (heading(None, "Overview", verdict, hold))
+                @if let Err(error) = &health { (notice(Tone::Bad, "The health check fails.", html! { p { (error.detail) } }, html! {})) }
+                @for (alert, message) in status.alerts.iter().filter(|(alert, _)| *alert != Alert::ForgottenHold) {
+                    (notice(Tone::Bad, alert.title(), html! { p { (message) } }, html! {}))
+                }
+                dl.stats {
+                    div.card { dt { "Events, 24 h" } dd { (number(day.events)) } }
+                    div.card { dt { "Delivered, 24 h" } dd { (number(day.succeeded)) } }
+                    div.card { dt { "Failure rate, 24 h" } dd { (percent(day.failed, day.attempts())) } }
+                    div.card { dt { "Backlog" } dd { (number(status.backlog)) } }
+                    div.card { dt { "Oldest due" } dd { @if status.oldest_due_at.is_some() { (in_words(status.oldest_due_age())) } @else { "–" } } }
+                }
+            }
+            div.columns { (chart::card(visit, db, "Deliveries", None, false)?) (chart::card(visit, db, "Events", None, true)?) }
+            (failing(visit, db, &status)?)
+            (system(visit, &status))
+        })
+    })?;
+    page(visit, "Overview", "Overview", Width::Wide, content)
+}
+
+fn failing(visit: &Visit, db: &Db, status: &Status) -> Result<Markup> {
+    let endpoints = db.failing_endpoints(LISTED_ENDPOINTS)?;
+    let total = status.failing_endpoints + status.turned_off_endpoints;
+    Ok(html! {
+        section.card #failing data-live {
+            header { h2 { "Failing endpoints" } @if total > endpoints.len() as u64 { span.muted { (endpoints.len()) " of " (number(total)) } } }
+            @if endpoints.is_empty() {
+                (empty("None", "No endpoint's latest attempt has failed.", html! {}))
+            } @else {
+                table {
+                    thead { tr { th { "Customer" } th { "State" } th { "Last error" } th.end { "Failures" } th { "Since" } th { span.unseen { "Actions" } } } }
+                    tbody { @for endpoint in &endpoints { tr {
+                        td.lead { (app_link(&db.app(endpoint.app_id)?)) small.clip { (endpoint.profile.url) } }
+                        td.tight { (endpoint_badge(endpoint)) }
+                        td { @if let Some(failure) = &endpoint.streak.last_failure { (failure.message()) } }
+                        td.end data-label="Failures" { (number(endpoint.streak.count.into())) }
+                        td { @if let Some(since) = endpoint.streak.since { (relative_time(since, visit.now)) } }
+                        td.end { (portal_button(endpoint.app_id, &endpoint.id.to_string(), "small")) }
+                    } } }
+                }
+            }
+        }
+    })
+}
+
+fn system(visit: &Visit, status: &Status) -> Markup {
+    let (config, mail) = (&visit.engine.config, &status.mail);
+    html! {
+        section.card #system data-live {
+            header { h2 { "System" } span.muted { "Redial " (VERSION) } }
+            div.body { dl.facts {
+                dt { "Disk" } dd { (HumanBytes(status.disk.database_bytes).to_string()) " used, " (HumanBytes(status.disk.free_bytes).to_string()) " free" }
+                dt { "Mail" }
+                dd {
+                    @if config.mail.smtp_url.is_none() {
+                        (badge(Tone::Warn, "Not set up")) " Nobody hears of failing endpoints. Set " code { "mail.smtp_url" } "."
+                    } @else if let Some(error) = &mail.last_error {
+                        (badge(Tone::Bad, "Failing")) " " (mail.waiting) " waiting: " (error)
+                    } @else {
+                        (mail.waiting) " waiting" @if let Some(at) = mail.last_sent_at { "; the last went " (relative_time(at, visit.now)) }
+                    }
+                }
+                dt { "Backup" }
+                dd {
+                    @match status.last_backup_at {
+                        Some(at) => (relative_time(at, visit.now)),
+                        None if config.backup.interval.is_some() => "None yet",
+                        None => { (badge(Tone::Warn, "Not scheduled")) " Set " code { "backup.interval" } "." },
+                    }
+                }
+                dt { "Workers" } dd { (status.pool.workers) ", " (status.pool.in_flight) " busy" }
+            } }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The frame around every page.
+
+use maud::{DOCTYPE, Markup, html};
+
+use super::widgets::{Tone, notice, pager};
+use super::{Visit, assets};
+use crate::config::Config;
+use crate::domain::error::Error;
+use crate::domain::page::{Page, PageRequest};
+use crate::web::http::{Request, Response, public_detail};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Width {
+    Wide,
+    /// For a form.
+    Narrow,
+    /// For one message or the sign-in.
+    Door,
+}
+
+pub struct Frame<'a> {
+    pub title: &'a str,
+    pub brand: &'a str,
+    /// Address and label.
+    pub tabs: Vec<(String, &'static str)>,
+    pub current_tab: &'a str,
+    pub corner: Markup,
+    pub width: Width,
+    /// Where the script fetches this page again.
+    pub refresh_url: Option<String>,
+}
+
+impl<'a> Frame<'a> {
+    pub fn door(title: &'a str, brand: &'a str) -> Frame<'a> {
+        Frame {
+            title,
+            brand,
+            tabs: Vec::new(),
+            current_tab: "",
+            corner: html! {},
+            width: Width::Door,
+            refresh_url: None,
+        }
+    }
+
+    pub fn render(&self, status: u16, content: Markup) -> Response {
+        let version = &*assets::VERSION;
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta name="robots" content="noindex";
+                    title { (self.title) " · " (self.brand) }
+                    link rel="icon" href="/portal/assets/logo";
+                    link rel="stylesheet" href={ "/portal/assets/style.css?v=" (version) };
+                    script defer src={ "/portal/assets/page.js?v=" (version) } {}
+                }
+                body data-refresh=[&self.refresh_url] {
+                    a.skip href="#content" { "Skip to content" }
+                    header.top { div {
+                        span.brand { img src="/portal/assets/logo" alt=""; (self.brand) }
+                        @if !self.tabs.is_empty() {
+                            nav aria-label="Sections" {
+                                @for (href, label) in &self.tabs {
+                                    a href=(href) aria-current=[(*label == self.current_tab).then_some("page")] { (label) }
+                                }
+                            }
+                        }
+                        div.who { (self.corner) }
+                    } }
+                    main #content .narrow[self.width == Width::Narrow] .door[self.width == Width::Door] { (content) }
+                }
+            }
+        };
+        Response::new(status, "text/html; charset=utf-8", page.into_string())
+    }
+}
+
+impl Visit<'_> {
+    /// The page's own address. A button that is refused posts to one step below the page that is then shown.
+    pub fn page_path(&self) -> &str {
+        let path = &self.request.path;
+        if self.request.method == "POST" { path.rsplit_once('/').map_or(path, |(page, _)| page) } else { path }
+    }
+
+    /// This page with one value of its query replaced.
+    pub fn link_with(&self, name: &str, value: Option<&str>) -> String {
+        format!("{}?{}", self.page_path(), self.query().without(&["done", "test"]).encode_with(name, value))
+    }
+
+    /// Links to the pages around `page`. `id` gives a row's iterator.
+    pub fn pager<Row, Id: ToString>(
+        &self,
+        request: &PageRequest,
+        page: &Page<Row>,
+        id: fn(&Row) -> Id,
+        labels: [&str; 2],
+    ) -> Markup {
+        let (has_before, has_after) =
+            if request.backwards { (!page.done, true) } else { (request.cursor.is_some(), !page.done) };
+        let link = |row: Option<&Row>, sign: &str| {
+            self.link_with("iterator", row.map(|row| format!("{sign}{}", id(row).to_string())).as_deref())
+        };
+        pager(has_before.then(|| link(page.rows.first(), "-")), has_after.then(|| link(page.rows.last(), "")), labels)
+    }
+
+    /// `None` for the answer to a form, which cannot be fetched again.
+    pub fn refresh_url(&self) -> Option<String> {
+        (self.request.method != "POST").then(|| self.link_with("done", None))
+    }
+
+    /// Confirms what a form just did. The address carries only a code, so that no link can put words on a page.
+    pub fn confirmation(&self) -> Markup {
+        let text = match self.query().text("done") {
+            Some("created") => "The endpoint was added. Send it a test event to see that it works.",
+            Some("saved") => "Your changes were saved.",
+            Some("deleted") => "The endpoint was deleted.",
+            Some("on") => "The endpoint is on. New events are being sent to it.",
+            Some("rotated") => "The secret was rotated. Put the new one on your server.",
+            Some("replayed") => "The event was queued again. This is its new delivery.",
+            _ => return html! {},
+        };
+        notice(Tone::Good, text, html! {}, html! {})
+    }
+}
+
+pub fn error_page(config: &Config, request: &Request, error: &Error) -> Response {
+    let title = match error.status {
+        404 => "Not found",
+        500.. => "Something went wrong",
+        _ => "That did not work",
+    };
+    let home = match request.path.split('/').collect::<Vec<_>>()[..] {
+        ["", "portal", app, ..] if app.starts_with("app_") => format!("/portal/{app}"),
+        ["", "portal", ..] => "/portal".into(),
+        _ => "/console".into(),
+    };
+    let content = html! { div.card { div.empty { h1 { (title) } p { (public_detail(error)) } a.button href=(home) { "Back to the start" } } } };
+    Frame::door(title, &config.portal.name).render(error.status, content)
+}

@@ -1,0 +1,145 @@
+//! The customer portal and the operator's console, rendered on the server. maud escapes all that is interpolated.
+
+mod assets;
+mod chart;
+mod console;
+mod layout;
+mod portal;
+mod routes;
+mod session;
+mod widgets;
+
+use std::borrow::Cow;
+
+use self::assets::Assets;
+use self::routes::Handler;
+use super::http::{Request, Response};
+use super::query::Query;
+use super::router::{Params, Router};
+use super::scope::Scope;
+use crate::actions::Engine;
+use crate::config::Config;
+use crate::domain::error::{Error, Result};
+use crate::domain::time::Time;
+use crate::store::{Db, Tx};
+
+pub fn is_page(path: &str) -> bool {
+    matches!(path.split('/').nth(1), None | Some("portal" | "console"))
+}
+
+pub fn routes() -> Vec<(&'static str, &'static str)> {
+    routes::ALL.iter().map(|(method, pattern, _)| (*method, *pattern)).collect()
+}
+
+/// A request from someone who is signed in.
+pub struct Visit<'a> {
+    pub engine: &'a Engine,
+    pub request: &'a Request,
+    pub scope: Scope,
+    /// The posted fields. Empty for a GET.
+    pub form: Query,
+    pub now: Time,
+}
+
+impl Visit<'_> {
+    pub fn query(&self) -> &Query {
+        &self.request.query
+    }
+
+    pub fn read<T>(&self, query: impl FnOnce(&Db, &Scope) -> Result<T>) -> Result<T> {
+        self.engine.store.read(|db| query(db, &self.scope))
+    }
+
+    pub fn write<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Tx, &Scope) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let scope = self.scope.clone();
+        self.engine.store.write(move |tx| change(tx, &scope))
+    }
+
+    pub fn can_change(&self) -> bool {
+        !self.scope.caller.is_read_only()
+    }
+
+    /// What was typed into a refused form, or else `stored`.
+    pub fn typed<'t>(&'t self, name: &str, stored: impl Into<Cow<'t, str>>) -> Cow<'t, str> {
+        if self.request.method == "POST" { self.form.text(name).unwrap_or_default().into() } else { stored.into() }
+    }
+}
+
+pub fn redirect(location: impl ToString) -> Response {
+    Response::empty(303).with("location", location)
+}
+
+pub struct Pages {
+    router: Router<Handler>,
+    assets: Assets,
+}
+
+impl Pages {
+    pub fn new(config: &Config) -> anyhow::Result<Pages> {
+        let routes = routes::ALL.iter().map(|(method, pattern, handler)| (*method, pattern.to_string(), *handler));
+        Ok(Pages { router: Router::new(routes)?, assets: Assets::new(config)? })
+    }
+
+    pub fn respond(&self, engine: &Engine, request: &Request) -> Response {
+        let response =
+            self.dispatch(engine, request).unwrap_or_else(|error| layout::error_page(&engine.config, request, &error));
+        let framers = match engine.config.portal.frame_origins.join(" ") {
+            listed if !listed.is_empty() && request.path.starts_with("/portal") => listed,
+            _ => "'none'".into(),
+        };
+        let policy = format!(
+            "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+             form-action 'self'; base-uri 'none'; frame-ancestors {framers}"
+        );
+        let is_cacheable = response.headers.iter().any(|(name, _)| *name == "cache-control");
+        let response = if is_cacheable { response } else { response.with("cache-control", "no-store") };
+        response
+            .with("content-security-policy", policy)
+            .with("x-content-type-options", "nosniff")
+            .with("referrer-policy", "same-origin")
+    }
+
+    fn dispatch(&self, engine: &Engine, request: &Request) -> Result<Response> {
+        if request.path.is_empty() {
+            return Ok(redirect("/console"));
+        }
+        let (handler, params) = self.router.find(request).map_err(|_| Error::not_found("page"))?;
+        if request.method == "POST" {
+            session::require_same_origin(&engine.config, request)?;
+        }
+        let visit = |caller, params: Params| Visit {
+            engine,
+            request,
+            scope: Scope { caller, params },
+            form: Query::parse(&request.body),
+            now: engine.clock.now(),
+        };
+        match *handler {
+            Handler::Asset => self.assets.get(params.get("file").unwrap_or_default()),
+            Handler::Open(handle) => handle(engine, request, &params),
+            Handler::Console(handle) => match session::operator(engine, request)? {
+                Some(caller) => handle(&visit(caller, params)),
+                None => Ok(redirect("/console/sign-in")),
+            },
+            Handler::Read(handle) | Handler::Change(handle) => match session::customer(engine, request, &params)? {
+                Some(caller) if caller.is_read_only() && matches!(handler, Handler::Change(_)) => {
+                    Err(Error::forbidden("This link is read-only. It cannot change anything or show secrets."))
+                }
+                Some(caller) => handle(&visit(caller, params)),
+                None => portal::entry::signed_out(engine, request, &params),
+            },
+        }
+    }
+}
+
+/// The page again, with the status and the reason of a refusal.
+pub fn refused(error: &Error, page: Result<Response>) -> Result<Response> {
+    let page = Response { status: error.status, ..page? };
+    Ok(match error.retry_after {
+        Some(wait) => page.with("retry-after", wait.as_secs()),
+        None => page,
+    })
+}

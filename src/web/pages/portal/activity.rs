@@ -1,0 +1,62 @@
+//! The activity log.
+
+use maud::html;
+
+use super::page;
+use crate::domain::activity::{ActivityType, SYSTEM};
+use crate::domain::error::Result;
+use crate::web::http::Response;
+use crate::web::pages::Visit;
+use crate::web::pages::layout::Width;
+use crate::web::pages::widgets::{empty, exact_time, heading};
+
+fn in_words(kind: ActivityType) -> &'static str {
+    match kind {
+        ActivityType::EndpointCreated => "Endpoint added",
+        ActivityType::EndpointUpdated => "Endpoint changed",
+        ActivityType::EndpointPaused => "Endpoint paused",
+        ActivityType::EndpointEnabled => "Endpoint turned on",
+        ActivityType::EndpointFailing => "Warning that the endpoint is failing",
+        ActivityType::EndpointDisabled => "Endpoint turned off",
+        ActivityType::EndpointDeleted => "Endpoint deleted",
+        ActivityType::SecretRotated => "Secret rotated",
+        ActivityType::BulkReplayed => "Events replayed in bulk",
+        ActivityType::Replayed => "Event replayed",
+        ActivityType::Expired => "Deliveries expired",
+        ActivityType::AccessOn => "API access switched on",
+        ActivityType::AccessOff => "API access switched off",
+    }
+}
+
+pub fn list(visit: &Visit) -> Result<Response> {
+    let request = visit.query().page(true)?;
+    let (entries, endpoints) = visit.read(|db, scope| {
+        let app_id = scope.app(db)?.id;
+        Ok((db.activity(app_id, &request)?, db.subscribers(app_id)?))
+    })?;
+    let content = html! {
+        (heading(None, "Activity", "Who changed what, and when.", html! {}))
+        section.card #activity data-live {
+            @if entries.rows.is_empty() {
+                (empty("Nothing yet", "Changes to endpoints and secrets, and replays, will be listed here.", html! {}))
+            } @else {
+                table {
+                    thead { tr { th { "Time (UTC)" } th { "What" } th { "Who" } } }
+                    tbody { @for entry in &entries.rows { tr {
+                        td.muted { (exact_time(entry.id.created_at())) }
+                        td.lead {
+                            @match entry.endpoint_id.filter(|id| endpoints.iter().any(|endpoint| endpoint.id == *id)) {
+                                Some(id) => a href=(super::url(visit, format_args!("/endpoints/{id}"))) { (in_words(entry.kind)) },
+                                None => (in_words(entry.kind)),
+                            }
+                            small { (entry.detail) }
+                        }
+                        td { @if entry.actor == SYSTEM { span.muted { "Automatic" } } @else { (entry.actor) } }
+                    } } }
+                }
+            }
+            (visit.pager(&request, &entries, |entry| entry.id, ["Newer", "Older"]))
+        }
+    };
+    page(visit, "Activity", "Activity", Width::Wide, content)
+}

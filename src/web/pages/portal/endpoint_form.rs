@@ -1,0 +1,161 @@
+//! Adding and editing an endpoint.
+
+use maud::{Markup, html};
+
+use super::{endpoint_url, page, url};
+use crate::actions::endpoints::{self, Draft};
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::EventType;
+use crate::domain::headers::{CustomHeaders, HeaderRules, is_sensitive};
+use crate::domain::names::split_list;
+use crate::web::http::Response;
+use crate::web::pages::layout::Width;
+use crate::web::pages::widgets::{Field, form_refusal, heading};
+use crate::web::pages::{Visit, redirect, refused};
+use crate::web::query::Query;
+
+/// Stands for a value that is never read back. Sent in again, it keeps that value.
+pub const HIDDEN_VALUE: &str = "••••••••";
+
+pub fn new(visit: &Visit) -> Result<Response> {
+    render(visit, None, None)
+}
+
+pub fn edit(visit: &Visit) -> Result<Response> {
+    render(visit, Some(&visit.read(|db, scope| scope.endpoint(db))?), None)
+}
+
+pub fn create(visit: &Visit) -> Result<Response> {
+    let (app_id, form) = (visit.read(|db, scope| scope.app(db))?.id, visit.form.clone());
+    let created =
+        endpoints::check_url(visit.engine, app_id, form.text("url").unwrap_or_default(), None).and_then(|url| {
+            visit.write(move |tx, scope| {
+                let draft = fill_in(Draft::new(&scope.caller), url, &form, &tx.config.headers)?;
+                endpoints::create(tx, scope.app(tx)?.id, draft, &scope.actor())
+            })
+        });
+    match created {
+        Ok(endpoint) => Ok(redirect(endpoint_url(&endpoint, "?done=created"))),
+        Err(error) => refused(&error, render(visit, None, Some(&error))),
+    }
+}
+
+pub fn update(visit: &Visit) -> Result<Response> {
+    let (before, form) = (visit.read(|db, scope| scope.endpoint(db))?, visit.form.clone());
+    let url = endpoints::check_url(
+        visit.engine,
+        before.app_id,
+        form.text("url").unwrap_or_default(),
+        Some(&before.profile.url),
+    );
+    let updated = url.and_then(|url| {
+        visit.write(move |tx, scope| {
+            let endpoint = scope.endpoint(tx)?;
+            let draft = fill_in(Draft::of(&endpoint), url, &form, &tx.config.headers)?;
+            endpoints::update(tx, endpoint, draft, &scope.actor())
+        })
+    });
+    match updated {
+        Ok(endpoint) => Ok(redirect(endpoint_url(&endpoint, "?done=saved"))),
+        Err(error) => refused(&error, render(visit, Some(&before), Some(&error))),
+    }
+}
+
+fn fill_in(mut draft: Draft, url: String, form: &Query, rules: &HeaderRules) -> Result<Draft> {
+    let mut event_types: Vec<_> = form.all("picked").chain(form.text("eventTypes")).flat_map(split_list).collect();
+    event_types.sort();
+    event_types.dedup();
+    let not_a_rate =
+        |_| Error::invalid("body.throttleRate", "Give a whole number of requests a second, or leave it empty.");
+    let profile = &mut draft.profile;
+    (profile.url, profile.description) = (url, form.text("description").unwrap_or_default().into());
+    profile.subscription.event_types = Some(event_types).filter(|types| !types.is_empty());
+    profile.subscription.channels = form.list("channels");
+    profile.throttle_per_s = form.get("throttleRate").map_err(not_a_rate)?;
+    draft.headers = parse_headers(form.text("headers").unwrap_or_default(), &draft.headers, rules)?;
+    Ok(draft)
+}
+
+fn parse_headers(text: &str, stored: &CustomHeaders, rules: &HeaderRules) -> Result<CustomHeaders> {
+    let parse_line = |(index, line): (usize, &str)| {
+        let refuse = |why: &str| Error::invalid("body.headers", format!("Line {} {why}", index + 1));
+        let (name, value) = line.split_once(':').ok_or_else(|| refuse("needs a colon, as in Name: value."))?;
+        if value.trim() != HIDDEN_VALUE {
+            return Ok((name.into(), value.into()));
+        }
+        // Only under the same name, or renaming it would show the value.
+        let kept = stored.iter().find(|(stored_name, _)| stored_name.eq_ignore_ascii_case(name.trim()));
+        kept.map(|(_, value)| (name.into(), value.into()))
+            .ok_or_else(|| refuse("has a new name, so type its value again."))
+    };
+    let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+    CustomHeaders::checked(lines.map(parse_line).collect::<Result<Vec<_>>>()?, rules)
+}
+
+fn render(visit: &Visit, endpoint: Option<&Endpoint>, error: Option<&Error>) -> Result<Response> {
+    let Draft { profile, headers, .. } = endpoint.map(Draft::of).unwrap_or_default();
+    let catalogue = visit.read(|db, _| db.all_event_types(false))?;
+    let subscribed = profile.subscription.event_types.unwrap_or_default();
+    let (listed, typed): (Vec<_>, Vec<_>) =
+        subscribed.into_iter().partition(|name| catalogue.iter().any(|entry| entry.name == *name));
+    let picked = if error.is_some() { visit.form.all("picked").map(String::from).collect() } else { listed };
+    let header_lines: String = headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {}\n", if is_sensitive(name) { HIDDEN_VALUE } else { value }))
+        .collect();
+    let channels = visit.typed("channels", profile.subscription.channels.unwrap_or_default().join(", "));
+    let throttle = visit.typed("throttleRate", profile.throttle_per_s.map_or(String::new(), |per_s| per_s.to_string()));
+
+    let field = |name, label, help| Field { name, label, help, error };
+    let (title, back) = match endpoint {
+        Some(endpoint) => ("Edit endpoint", endpoint_url(endpoint, "")),
+        None => ("Add endpoint", url(visit, "")),
+    };
+    let types_label = if catalogue.is_empty() { "Event types" } else { "Other event types" };
+    let content = html! {
+        (heading(Some((&back, if endpoint.is_some() { "Endpoint" } else { "Endpoints" })), title, "", html! {}))
+        (form_refusal(error))
+        form.card method="post" action=(visit.request.path) novalidate {
+            div.body {
+                (field("url", "URL", "Events are sent here as POST requests.").input("url", &visit.typed("url", &profile.url), "https://example.com/webhooks"))
+                (field("description", "Description", "").input("text", &visit.typed("description", &profile.description), "Optional"))
+                (catalogue_choices(&catalogue, &picked))
+                (field("eventTypes", types_label, "Separated by commas. invoice.* matches all that begin so. With none at all, every event is sent.")
+                    .input("text", &visit.typed("eventTypes", typed.join(", ")), ""))
+                (field("headers", "Custom headers", "One to a line. Values of Authorization, Cookie and names with token, key or secret are hidden once saved.")
+                    .textarea(&visit.typed("headers", header_lines), 3, "Authorization: Bearer …"))
+                details open[!channels.is_empty() || !throttle.is_empty()] {
+                    summary { "Channels and rate limit" }
+                    div.pair {
+                        (field("channels", "Channels", "Only events in one of these are sent.").input("text", &channels, "All"))
+                        (field("throttleRate", "Requests a second", "The rest wait their turn.").input("text", &throttle, "No limit"))
+                    }
+                }
+            }
+            footer {
+                div.row { button.primary { @if endpoint.is_some() { "Save changes" } @else { "Add endpoint" } } a.button href=(back) { "Cancel" } }
+                @if let Some(endpoint) = endpoint { a.problem href=(endpoint_url(endpoint, "/delete")) { "Delete endpoint" } }
+            }
+        }
+    };
+    page(visit, title, "Endpoints", Width::Narrow, content)
+}
+
+fn catalogue_choices(catalogue: &[EventType], picked: &[String]) -> Markup {
+    html! {
+        @if !catalogue.is_empty() {
+            fieldset.field {
+                legend { "Event types" }
+                div.choices {
+                    @for entry in catalogue {
+                        label.choice {
+                            input type="checkbox" name="picked" value=(entry.name) checked[picked.contains(&entry.name)];
+                            span { code { (entry.name) } small.clip { @if entry.deprecated { "Deprecated. " } (entry.description) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! One endpoint: how it is doing, and what can be done about it.
+
+use maud::{Markup, html};
+
+use super::endpoint_form::HIDDEN_VALUE;
+use super::{delivery_log, endpoint_url, page, url};
+use crate::actions::{replay, test_event};
+use crate::domain::delivery::Exchange;
+use crate::domain::endpoint::{Endpoint, EndpointState};
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::DeliveryId;
+use crate::domain::time::{counted, in_words};
+use crate::web::http::Response;
+use crate::web::pages::layout::Width;
+use crate::web::pages::widgets::*;
+use crate::web::pages::{Visit, chart, redirect, refused};
+
+pub fn show(visit: &Visit) -> Result<Response> {
+    render(visit, None)
+}
+
+pub fn test(visit: &Visit) -> Result<Response> {
+    let tested = visit.write(|tx, scope| {
+        let endpoint = scope.endpoint(tx)?;
+        Ok((test_event::start(tx, &endpoint)?, endpoint))
+    });
+    let tested = tested
+        .and_then(|(id, endpoint)| test_event::await_result(visit.engine, endpoint.app_id, id).map(|_| (id, endpoint)));
+    match tested {
+        Ok((id, endpoint)) => Ok(redirect(endpoint_url(&endpoint, &format!("?test={id}")))),
+        Err(error) => refused(&error, render(visit, Some(&error))),
+    }
+}
+
+pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
+    let (endpoint, test, chart, log) = visit.read(|db, scope| {
+        let endpoint = scope.endpoint(db)?;
+        let test = visit.query().get::<DeliveryId>("test")?.map(|id| db.attempts_of(id)).transpose()?;
+        let test = test.and_then(|mut attempts| attempts.pop()).filter(|attempt| attempt.endpoint_id == endpoint.id);
+        let (chart, log) = (
+            chart::card(visit, db, "Deliveries", Some(endpoint.id), false)?,
+            delivery_log::card(visit, db, &endpoint)?,
+        );
+        Ok((endpoint, test, chart, log))
+    })?;
+    let switch_url = endpoint_url(&endpoint, "/switch");
+    let actions = html! {
+        @if visit.can_change() {
+            (post_button(&endpoint_url(&endpoint, "/test"), "", "", "Send test event"))
+            @if endpoint.state == EndpointState::On {
+                @if replay::may_replay_in_bulk(&visit.engine.config, &visit.scope.caller) {
+                    a.button href=(endpoint_url(&endpoint, "/catch-up")) { "Catch up" }
+                }
+                (post_button(&switch_url, "paused", "", "Pause"))
+            }
+            a.button href=(endpoint_url(&endpoint, "/edit")) { "Edit" }
+        }
+    };
+    let title = html! { (endpoint.profile.url) " " (endpoint_badge(&endpoint)) };
+    let content = html! {
+        div.stack #standing data-live {
+            (heading(Some((&url(visit, ""), "Endpoints")), title, &endpoint.profile.description, actions))
+            (standing(visit, &endpoint))
+        }
+        (refusal(error))
+        @if let Some(test) = test { (test_result(&test.exchange)) }
+        div.columns { (chart) (details(visit, &endpoint)) }
+        (log)
+    };
+    page(visit, &endpoint.profile.url, "Endpoints", Width::Wide, content)
+}
+
+fn standing(visit: &Visit, endpoint: &Endpoint) -> Markup {
+    let (streak, rules) = (&endpoint.streak, &visit.engine.config.failing);
+    let turn_on = html! { @if visit.can_change() { (post_button(&endpoint_url(endpoint, "/switch"), "on", "primary", "Turn on")) } };
+    let cause = html! { @if let Some(failure) = &streak.last_failure { (explanation(failure)) } };
+    let run = streak.since.map(|since| {
+        format!("{} in a row failed, since {}.", counted(streak.count.into(), "attempt"), since.for_people())
+    });
+    let kept = html! { p.muted { "New events are logged but not sent. Once it is on, you can catch up on them." } };
+    match (endpoint.state, run) {
+        (EndpointState::Off, run) => notice(
+            Tone::Bad,
+            &format!("This endpoint was turned off. {}", run.unwrap_or_default()),
+            html! { (cause) (kept) },
+            turn_on,
+        ),
+        (EndpointState::Paused, _) => notice(Tone::Plain, "This endpoint is paused.", kept, turn_on),
+        (_, Some(run)) => {
+            let span = if rules.turn_off_after.is_zero() {
+                String::new()
+            } else {
+                format!(" over {}", in_words(rules.turn_off_after))
+            };
+            let outlook = format!(
+                "It is turned off after {} in a row{span}.",
+                counted(rules.turn_off_failures.into(), "failure")
+            );
+            notice(
+                Tone::Warn,
+                &format!("This endpoint is failing. {run}"),
+                html! { (cause) p.muted { (outlook) } },
+                html! {},
+            )
+        }
+        (_, None) => html! {},
+    }
+}
+
+fn test_result(exchange: &Exchange) -> Markup {
+    let reply = html! { @if !exchange.reply.is_empty() { pre.wrap tabindex="0" { (exchange.reply) } } };
+    match &exchange.failure {
+        Some(failure) => {
+            notice(Tone::Bad, "The test event failed.", html! { (explanation(failure)) (reply) }, html! {})
+        }
+        None => {
+            let answer = format!(
+                "The endpoint answered {} in {} ms.",
+                status_line(exchange.status_code.unwrap_or(0)),
+                exchange.duration.as_millis()
+            );
+            notice(Tone::Good, "The test event was delivered.", html! { p { (answer) } (reply) }, html! {})
+        }
+    }
+}
+
+fn details(visit: &Visit, endpoint: &Endpoint) -> Markup {
+    let profile = &endpoint.profile;
+    let header_names: Vec<String> = endpoint.headers.iter().map(|(name, _)| name.into()).collect();
+    html! {
+        section.card {
+            header { h2 { "Details" } }
+            div.body { dl.facts {
+                dt { "Events" } dd { (chips(profile.subscription.event_types.as_deref(), "All events")) }
+                @if let Some(channels) = &profile.subscription.channels { dt { "Channels" } dd { (chips(Some(channels), "")) } }
+                dt { "Secret" }
+                dd { code { (HIDDEN_VALUE) } @if visit.can_change() { " " a href=(endpoint_url(endpoint, "/secret")) { "Reveal or rotate" } } }
+                dt { "Headers" } dd { (chips(Some(&header_names[..]).filter(|names| !names.is_empty()), "None")) }
+                @if let Some(per_s) = profile.throttle_per_s { dt { "Rate limit" } dd { (per_s) " a second" } }
+                dt { "Added" }
+                dd { (relative_time(endpoint.id.created_at(), visit.now)) @if let Some(email) = &endpoint.created_by { " by " (email) } }
+                dt { "ID" } dd { (copyable(endpoint.id)) }
+            } }
+        }
+    }
+}

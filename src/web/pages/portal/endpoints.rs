@@ -1,0 +1,97 @@
+//! The list of endpoints, the switch, and deleting.
+
+use maud::{Markup, html};
+
+use super::{endpoint_page, endpoint_url, page, url};
+use crate::actions::replay::may_replay_in_bulk;
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::Result;
+use crate::domain::page::{PageRequest, Span};
+use crate::lifecycle::endpoints;
+use crate::store::{Db, DeliveryFilter};
+use crate::web::http::Response;
+use crate::web::pages::layout::Width;
+use crate::web::pages::widgets::{empty, endpoint_badge, heading, relative_time, success_rate};
+use crate::web::pages::{Visit, redirect, refused};
+
+pub fn list(visit: &Visit) -> Result<Response> {
+    let request = visit.query().page(false)?;
+    let (rows, pager) = visit.read(|db, scope| {
+        let endpoints = db.endpoints(scope.app(db)?.id, &request)?;
+        let rows: Vec<_> = endpoints.rows.iter().map(|endpoint| row(visit, db, endpoint)).collect::<Result<_>>()?;
+        Ok((rows, visit.pager(&request, &endpoints, |endpoint| endpoint.id, ["Previous", "Next"])))
+    })?;
+    let add =
+        html! { @if visit.can_change() { a.button.primary href=(url(visit, "/endpoints/new")) { "Add endpoint" } } };
+    let content = html! {
+        (heading(None, "Endpoints", "The URLs that your events are sent to.", if rows.is_empty() { html! {} } else { add.clone() }))
+        section.card #endpoints data-live {
+            @if rows.is_empty() {
+                (empty("No endpoints yet", "Add the URL of your server, and events are sent to it as they happen.", add))
+            } @else {
+                table {
+                    thead { tr { th { "Endpoint" } th { "State" } th { "Events" } th.end { "Success, 24 h" } th.end { "Last delivery" } } }
+                    tbody { @for row in rows { (row) } }
+                }
+            }
+            (pager)
+        }
+    };
+    page(visit, "Endpoints", "Endpoints", Width::Wide, content)
+}
+
+fn row(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
+    let latest = db.deliveries(endpoint.id, &DeliveryFilter::default(), &PageRequest::newest(1))?.rows.pop();
+    let profile = &endpoint.profile;
+    Ok(html! {
+        tr {
+            td.lead { a href=(endpoint_url(endpoint, "")) { (profile.url) } small.clip { (profile.description) } }
+            td.tight { (endpoint_badge(endpoint)) }
+            td {
+                @match profile.subscription.event_types.as_deref() {
+                    None => "All events",
+                    Some([only]) => code.chip { (only) },
+                    Some(several) => { (several.len()) " types" },
+                }
+            }
+            td.end data-label="Success" { (success_rate(&db.hourly(Some(endpoint.id), visit.now, 24)?)) }
+            td.end data-label="Last" { @if let Some(latest) = latest { (relative_time(latest.id.created_at(), visit.now)) } @else { "–" } }
+        }
+    })
+}
+
+pub fn switch(visit: &Visit) -> Result<Response> {
+    let turns_on = visit.form.text("to") == Some("on");
+    let switched = visit.write(move |tx, scope| {
+        let mut endpoint = scope.endpoint(tx)?;
+        let switch = if turns_on { endpoints::turn_on } else { endpoints::pause };
+        switch(tx, &mut endpoint, &scope.actor())?;
+        let has_missed = !tx.missed_event_keys(endpoint.id, Span::ALL.keys(), 1)?.is_empty();
+        Ok((endpoint, has_missed))
+    });
+    match switched {
+        Ok((endpoint, true)) if turns_on && may_replay_in_bulk(&visit.engine.config, &visit.scope.caller) => {
+            Ok(redirect(endpoint_url(&endpoint, "/catch-up?done=on")))
+        }
+        Ok((endpoint, _)) => Ok(redirect(endpoint_url(&endpoint, if turns_on { "?done=on" } else { "" }))),
+        Err(error) => refused(&error, endpoint_page::render(visit, Some(&error))),
+    }
+}
+
+pub fn confirm_delete(visit: &Visit) -> Result<Response> {
+    let endpoint = visit.read(|db, scope| scope.endpoint(db))?;
+    let back = endpoint_url(&endpoint, "");
+    let content = html! {
+        (heading(Some((&back, "Endpoint")), "Delete this endpoint?", &endpoint.profile.url, html! {}))
+        form.card method="post" action=(endpoint_url(&endpoint, "/delete")) {
+            div.body { p { "Its open deliveries are cancelled, and its secret and its log are gone for good. To stop it for a while, pause it instead." } }
+            footer { div.row { button.danger { "Delete endpoint" } a.button href=(back) { "Cancel" } } }
+        }
+    };
+    page(visit, "Delete endpoint", "Endpoints", Width::Narrow, content)
+}
+
+pub fn delete(visit: &Visit) -> Result<Response> {
+    visit.write(|tx, scope| endpoints::delete(tx, &mut scope.endpoint(tx)?, Some(&scope.actor())))?;
+    Ok(redirect(url(visit, "?done=deleted")))
+}

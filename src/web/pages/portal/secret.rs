@@ -1,0 +1,63 @@
+//! Revealing and rotating an endpoint's secret.
+
+use maud::html;
+
+use super::{endpoint_url, page, url};
+use crate::actions::endpoints;
+use crate::domain::error::{Error, Result};
+use crate::domain::signature::{DEFAULT_GRACE, Secret};
+use crate::domain::time::HOUR;
+use crate::web::http::Response;
+use crate::web::pages::layout::Width;
+use crate::web::pages::widgets::{Field, copy_button, heading, refusal};
+use crate::web::pages::{Visit, redirect, refused};
+
+const GRACE_CHOICES: [(u32, &str); 4] =
+    [(24, "For 24 hours"), (1, "For 1 hour"), (168, "For 7 days"), (0, "Not at all")];
+
+pub fn show(visit: &Visit) -> Result<Response> {
+    render(visit, None)
+}
+
+pub fn rotate(visit: &Visit) -> Result<Response> {
+    let grace = visit.form.get::<u32>("grace")?.map_or(DEFAULT_GRACE, |hours| HOUR * hours);
+    let rotated = visit.write(move |tx, scope| {
+        let mut endpoint = scope.endpoint(tx)?;
+        endpoints::rotate_secret(tx, &mut endpoint, Secret::generate(), grace, &scope.actor()).map(|()| endpoint)
+    });
+    match rotated {
+        Ok(endpoint) => Ok(redirect(endpoint_url(&endpoint, "/secret?done=rotated"))),
+        Err(error) => refused(&error, render(visit, Some(&error))),
+    }
+}
+
+fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
+    let endpoint = visit.read(|db, scope| scope.endpoint(db))?;
+    let secret = endpoint.secrets.current.reveal();
+    let grace = Field {
+        name: "grace",
+        label: "Keep signing with the old secret too",
+        help: "That gives you time to switch over.",
+        error: None,
+    };
+    let content = html! {
+        (heading(Some((&endpoint_url(&endpoint, ""), "Endpoint")), "Signing secret", &endpoint.profile.url, html! {}))
+        (refusal(error))
+        section.card {
+            header { h2 { "Current secret" } (copy_button(&secret)) }
+            div.body {
+                pre.wrap #secret { (secret) }
+                p.muted {
+                    "Use it to " a href=(url(visit, "/verify")) { "verify each request's signature" } ". "
+                    @if let Some(end) = endpoint.secrets.grace_ends(visit.now) { "An older secret signs too, until " (end.for_people()) "." }
+                }
+            }
+        }
+        form.card method="post" action=(endpoint_url(&endpoint, "/secret")) {
+            header { h2 { "Rotate" } }
+            div.body { (grace.select("24", GRACE_CHOICES.map(|(hours, label)| (hours.to_string(), label.into())))) }
+            footer { button { "Rotate secret" } }
+        }
+    };
+    page(visit, "Signing secret", "Endpoints", Width::Narrow, content)
+}

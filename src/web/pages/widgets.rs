@@ -1,0 +1,239 @@
+//! Small pieces of markup that many pages use.
+
+use indicatif::HumanCount;
+use maud::{Markup, Render, html};
+
+use crate::domain::delivery::{Delivery, DeliveryState};
+use crate::domain::endpoint::{Endpoint, EndpointState};
+use crate::domain::error::Error;
+use crate::domain::failure::Failure;
+use crate::domain::time::{DAY, MINUTE, Time, in_words};
+use crate::store::Tally;
+use crate::web::http::public_detail;
+
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Good,
+    Warn,
+    Bad,
+    Plain,
+}
+
+impl Tone {
+    fn class(self) -> &'static str {
+        match self {
+            Tone::Good => "good",
+            Tone::Warn => "warn",
+            Tone::Bad => "bad",
+            Tone::Plain => "plain",
+        }
+    }
+}
+
+pub fn badge(tone: Tone, text: &str) -> Markup {
+    html! { span class={ "badge " (tone.class()) } { (text) } }
+}
+
+pub fn notice(tone: Tone, title: &str, body: Markup, actions: Markup) -> Markup {
+    html! {
+        div class={ "notice " (tone.class()) } role=(if matches!(tone, Tone::Bad) { "alert" } else { "status" }) {
+            div { strong { (title) } (body) }
+            @if !actions.0.is_empty() { div.row { (actions) } }
+        }
+    }
+}
+
+pub fn refusal(error: Option<&Error>) -> Markup {
+    html! { @if let Some(error) = error { (notice(Tone::Bad, public_detail(error), html! {}, html! {})) } }
+}
+
+/// `back` is an address and a label.
+pub fn heading(back: Option<(&str, &str)>, title: impl Render, subtitle: impl Render, actions: Markup) -> Markup {
+    let subtitle = subtitle.render();
+    html! {
+        div.heading {
+            div {
+                @if let Some((href, label)) = back { a.back href=(href) { "← " (label) } }
+                h1 { (title) }
+                @if !subtitle.0.is_empty() { p { (subtitle) } }
+            }
+            @if !actions.0.is_empty() { div.row { (actions) } }
+        }
+    }
+}
+
+pub fn empty(title: &str, text: &str, action: Markup) -> Markup {
+    html! { div.empty { h3 { (title) } p { (text) } (action) } }
+}
+
+/// A form that is only a button, which posts `value`.
+pub fn post_button(action: &str, value: &str, class: &str, label: &str) -> Markup {
+    html! { form method="post" action=(action) { button class=(class) name="to" value=(value) { (label) } } }
+}
+
+pub fn copy_button(text: &str) -> Markup {
+    html! { button.small type="button" data-copy=(text) hidden { "Copy" } }
+}
+
+pub fn copyable(text: impl ToString) -> Markup {
+    let text = text.to_string();
+    html! { code { (text) } " " (copy_button(&text)) }
+}
+
+pub fn chips(items: Option<&[String]>, if_none: &str) -> Markup {
+    html! { @if let Some(items) = items { @for item in items { code.chip { (item) } " " } } @else { (if_none) } }
+}
+
+pub fn exact_time(time: Time) -> Markup {
+    html! { time datetime=(time.to_string()) title=(time.to_string()) { (time.format("%-d %b, %H:%M:%S")) } }
+}
+
+pub fn relative_time(time: Time, now: Time) -> Markup {
+    let text = match now.since(time) {
+        _ if time > now => format!("in {}", in_words(time.since(now))),
+        age if age < MINUTE => "just now".into(),
+        age if age < DAY * 14 => format!("{} ago", in_words(age)),
+        _ => time.format("%-d %b %Y"),
+    };
+    html! { time datetime=(time.to_string()) title=(time.for_people()) { (text) } }
+}
+
+pub fn number(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+/// Never rounds a failure away, nor a success.
+pub fn percent(part: u64, whole: u64) -> String {
+    match part {
+        _ if whole == 0 => "–".into(),
+        0 => "0%".into(),
+        _ if part == whole => "100%".into(),
+        _ => format!("{:.1}%", (part as f64 * 100.0 / whole as f64).clamp(0.1, 99.9)),
+    }
+}
+
+pub fn success_rate(hourly: &[Tally]) -> String {
+    let total = Tally::sum(hourly);
+    percent(total.succeeded, total.attempts())
+}
+
+pub fn endpoint_badge(endpoint: &Endpoint) -> Markup {
+    match endpoint.state {
+        EndpointState::On if endpoint.streak.count > 0 => {
+            html! { (badge(Tone::Good, "On")) " " (badge(Tone::Warn, "Failing")) }
+        }
+        EndpointState::On => badge(Tone::Good, "On"),
+        EndpointState::Paused => badge(Tone::Plain, "Paused"),
+        EndpointState::Off => badge(Tone::Bad, "Turned off"),
+        EndpointState::Deleted => badge(Tone::Plain, "Deleted"),
+    }
+}
+
+pub fn state_label(state: DeliveryState) -> String {
+    let (first, rest) = state.as_str().split_at(1);
+    first.to_uppercase() + rest
+}
+
+pub fn delivery_badge(state: DeliveryState) -> Markup {
+    let tone = match state {
+        DeliveryState::Delivered => Tone::Good,
+        DeliveryState::Retrying => Tone::Warn,
+        DeliveryState::Failed | DeliveryState::Expired => Tone::Bad,
+        DeliveryState::Queued | DeliveryState::Cancelled | DeliveryState::Skipped => Tone::Plain,
+    };
+    badge(tone, &state_label(state))
+}
+
+pub fn status_line(code: u16) -> String {
+    let phrase = http::StatusCode::from_u16(code).ok().and_then(|status| status.canonical_reason());
+    format!("{code} {}", phrase.unwrap_or_default())
+}
+
+/// How a delivery stands, in a few words.
+pub fn short_result(delivery: &Delivery) -> String {
+    match (delivery.status_code, &delivery.failure) {
+        (Some(code), failure) if *failure == Failure::of_status(code) => status_line(code),
+        (_, Some(failure)) => failure.message().into(),
+        _ => String::new(),
+    }
+}
+
+/// The cause and the fix.
+pub fn explanation(failure: &Failure) -> Markup {
+    html! {
+        p { (failure.message()) @if let Some(detail) = &failure.detail { " (" (detail) ")" } }
+        p.muted { (failure.reason.hint()) }
+    }
+}
+
+pub fn pager(newer: Option<String>, older: Option<String>, labels: [&str; 2]) -> Markup {
+    html! {
+        @if newer.is_some() || older.is_some() {
+            nav.pager aria-label="Pages" {
+                span { @if let Some(href) = newer { a.button.small href=(href) { "← " (labels[0]) } } }
+                span { @if let Some(href) = older { a.button.small href=(href) { (labels[1]) " →" } } }
+            }
+        }
+    }
+}
+
+/// One labelled control of a form. `name` is also the field's name in the API, where errors are located.
+pub struct Field<'a> {
+    pub name: &'a str,
+    pub label: &'a str,
+    pub help: &'a str,
+    pub error: Option<&'a Error>,
+}
+
+impl Field<'_> {
+    fn problem(&self) -> Option<&str> {
+        self.error
+            .filter(|error| error.location.get(1).is_some_and(|name| name == self.name))
+            .map(|error| error.detail.as_str())
+    }
+
+    fn around(&self, control: Markup) -> Markup {
+        html! {
+            div.field {
+                label for=(self.name) { (self.label) }
+                (control)
+                @if self.problem().is_some() || !self.help.is_empty() {
+                    div id={ (self.name) "-help" } {
+                        @if let Some(problem) = self.problem() { p.problem { (problem) } }
+                        small { (self.help) }
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn input(&self, kind: &str, value: &str, placeholder: &str) -> Markup {
+        let is_wrong = self.problem().is_some();
+        self.around(html! {
+            input id=(self.name) name=(self.name) type=(kind) value=(value) placeholder=(placeholder) spellcheck="false"
+                autocapitalize="off" aria-describedby={ (self.name) "-help" } aria-invalid=(is_wrong) autofocus[is_wrong];
+        })
+    }
+
+    pub fn textarea(&self, value: &str, rows: u8, placeholder: &str) -> Markup {
+        let is_wrong = self.problem().is_some();
+        self.around(html! {
+            textarea id=(self.name) name=(self.name) rows=(rows) placeholder=(placeholder) spellcheck="false" autocapitalize="off"
+                aria-describedby={ (self.name) "-help" } aria-invalid=(is_wrong) autofocus[is_wrong] { (value) }
+        })
+    }
+
+    /// Options are a value and a label.
+    pub fn select(&self, chosen: &str, options: impl IntoIterator<Item = (String, String)>) -> Markup {
+        self.around(html! {
+            select id=(self.name) name=(self.name) {
+                @for (value, label) in options { option value=(value) selected[value == chosen] { (label) } }
+            }
+        })
+    }
+}
+
+/// Above a refused form. The field itself says what to fix, if the fault lies in one.
+pub fn form_refusal(error: Option<&Error>) -> Markup {
+    html! { @if let Some(error) = error { (notice(Tone::Bad, "Nothing was saved.", html! { p { (public_detail(error)) } }, html! {})) } }
+}

@@ -1,0 +1,45 @@
+//! What a path names, as far as the caller may see it. Every handler finds its rows through here, so another
+//! customer's app is simply not found.
+
+use super::router::Params;
+use crate::domain::access::Caller;
+use crate::domain::app::App;
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::ids::AppId;
+use crate::store::Db;
+
+#[derive(Clone)]
+pub struct Scope {
+    pub caller: Caller,
+    pub params: Params,
+}
+
+impl Scope {
+    /// Empty if the route has no such part.
+    pub fn param(&self, name: &str) -> &str {
+        self.params.get(name).unwrap_or_default()
+    }
+
+    /// A path without an app is about the operational webhooks.
+    pub fn app(&self, db: &Db) -> Result<App> {
+        let app = match self.params.get("app") {
+            Some(name) => db.find_app(name)?,
+            None => Some(db.app(AppId::OPERATIONAL)?),
+        };
+        app.filter(|app| self.caller.may_see(app.id)).ok_or_else(|| Error::not_found("app"))
+    }
+
+    pub fn endpoint(&self, db: &Db) -> Result<Endpoint> {
+        db.endpoint(self.app(db)?.id, self.param("endpoint"))
+    }
+
+    pub fn event(&self, db: &Db) -> Result<Event> {
+        db.event(self.app(db)?.id, self.param("msg"))
+    }
+
+    pub fn actor(&self) -> String {
+        self.caller.actor()
+    }
+}
