@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use crate::actions::status::DISPATCHER_SILENCE_LIMIT;
 use crate::actions::{Engine, access};
 use crate::chores::{
-    Pass, Timer, expiry::Expiry, mail, mail_transport, monitor, settle, sweeper::Sweeper, tasks::Tasks,
+    Pass, Timer, expiry::Expiry, mail, mail_transport, monitor::Monitor, settle, sweeper::Sweeper, tasks::Tasks,
 };
 use crate::clock::Clock;
 use crate::config::Config;
@@ -149,7 +149,7 @@ impl Server {
         let Engine { config, resolver, store, board, clock, .. } = &*engine;
         let sender = Sender::new(config.clone(), resolver.clone(), store.clone(), board.clone(), clock.clone())?;
         let (dispatcher, db) = (Dispatcher::new(board.clone(), Arc::new(sender), clock.clone()), store.reader()?);
-        let recorder = Recorder::new(store)?;
+        let recorder = Recorder::new(store, clock.now())?;
         self.background.spawn("dispatcher", move || dispatcher.run(db))?;
         self.background
             .spawn("recorder", move || recorder.run(&engine.board, &engine.store, &*engine.clock, &engine.metrics))
@@ -167,8 +167,9 @@ impl Server {
         self.every(MINUTE.min(keep / 4), Chore::Sweep, move |engine, now| sweeper.run_once(&engine.store, keep, now))?;
         self.every(MINUTE, Chore::Tasks, move |engine, _| tasks.run_once(&engine.store))?;
         self.every(MINUTE, Chore::Settle, |engine, _| settle::run_once(&engine.store))?;
-        self.every(poll.min(MINUTE), Chore::Monitor, |engine, now| {
-            monitor::run_once(&engine.store, &engine.config, now)
+        let mut monitor = Monitor::default();
+        self.every(poll.min(MINUTE), Chore::Monitor, move |engine, now| {
+            monitor.run_once(&engine.store, &engine.config, now)
         })?;
         if let Some(interval) = config.backup.interval {
             self.every(MINUTE.min(interval), Chore::Backup, |engine, now| {

@@ -18,34 +18,44 @@ pub fn oldest_due(db: &Db, now: Time) -> Result<Option<(Time, EndpointId)>> {
     Ok(heads.map(|(endpoint_id, _, due_at)| (due_at, endpoint_id)).min())
 }
 
-pub fn run_once(store: &Store, config: &Config, now: Time) -> Result<Pass> {
-    let (holds, oldest, reusable_bytes) =
-        store.read(|db| Ok((db.holds()?, oldest_due(db, now)?, db.reusable_bytes()?)))?;
+#[derive(Default)]
+pub struct Monitor {
+    last_pass_at: Option<Time>,
+}
 
-    let free_bytes = DiskUse::of(&config.data_dir).map_err(Error::internal)?.free_bytes;
-    let low_disk = (free_bytes + reusable_bytes < config.alerts.free_bytes.max(config.min_free_bytes)).then(|| {
-        format!(
-            "Only {} are free in {}. Below {} new events are refused. Free some space or shorten retention.keep.",
-            HumanBytes(free_bytes),
-            config.data_dir.display(),
-            HumanBytes(config.min_free_bytes),
-        )
-    });
-    alerts::set(store, Alert::LowDisk, low_disk)?;
+impl Monitor {
+    pub fn run_once(&mut self, store: &Store, config: &Config, now: Time) -> Result<Pass> {
+        let (holds, oldest, reusable_bytes) =
+            store.read(|db| Ok((db.holds()?, oldest_due(db, now)?, db.reusable_bytes()?)))?;
 
-    let late = oldest.filter(|(due_at, _)| *due_at <= holds.rewind(now, config.alerts.backlog_after));
-    let old_backlog = late.map(|(due_at, endpoint_id)| {
-        format!(
-            "A delivery to the endpoint {endpoint_id} has been due for {}. The console shows why.",
-            in_words(now.since(due_at))
-        )
-    });
-    alerts::set(store, Alert::OldBacklog, old_backlog)?;
+        let free_bytes = DiskUse::of(&config.data_dir).map_err(Error::internal)?.free_bytes;
+        let low_disk = (free_bytes + reusable_bytes < config.alerts.free_bytes.max(config.min_free_bytes)).then(|| {
+            format!(
+                "Only {} are free in {}. Below {} new events are refused. Free some space or shorten retention.keep.",
+                HumanBytes(free_bytes),
+                config.data_dir.display(),
+                HumanBytes(config.min_free_bytes),
+            )
+        });
+        alerts::set(store, Alert::LowDisk, low_disk)?;
 
-    let long_hold = holds.on_hold_since().filter(|since| now.since(*since) >= config.alerts.hold_after);
-    let forgotten_hold = long_hold.map(|since| {
-        format!("Nothing has been sent since {}. `redial resume` starts sending again.", since.for_people())
-    });
-    alerts::set(store, Alert::ForgottenHold, forgotten_hold)?;
-    Ok(Pass::Done)
+        // Late as of the last pass: after downtime all is late for a moment, which is no news.
+        if let Some(then) = self.last_pass_at.replace(now) {
+            let late = oldest.filter(|(due_at, _)| *due_at <= holds.rewind(then.min(now), config.alerts.backlog_after));
+            let old_backlog = late.map(|(due_at, endpoint_id)| {
+                format!(
+                    "A delivery to the endpoint {endpoint_id} has been due for {}. The console shows why.",
+                    in_words(now.since(due_at))
+                )
+            });
+            alerts::set(store, Alert::OldBacklog, old_backlog)?;
+        }
+
+        let long_hold = holds.on_hold_since().filter(|since| now.since(*since) >= config.alerts.hold_after);
+        let forgotten_hold = long_hold.map(|since| {
+            format!("Nothing has been sent since {}. `redial resume` starts sending again.", since.for_people())
+        });
+        alerts::set(store, Alert::ForgottenHold, forgotten_hold)?;
+        Ok(Pass::Done)
+    }
 }

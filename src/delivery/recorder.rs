@@ -10,6 +10,7 @@ use crate::domain::delivery::{Lane, Outcome};
 use crate::domain::error::Result;
 use crate::domain::notice::Alert;
 use crate::domain::outage::{OutageWatch, host_of};
+use crate::domain::time::Time;
 use crate::lifecycle::alerts;
 use crate::lifecycle::results::{self, Finished};
 use crate::metrics::Metrics;
@@ -25,12 +26,13 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(store: &Store) -> Result<Recorder> {
-        let mut outage = OutageWatch::default();
+    pub fn new(store: &Store, now: Time) -> Result<Recorder> {
+        let mut outage = OutageWatch::resume(store.read(|db| db.has_alert(Alert::Outage))?);
         for (url, healthy_at, unreachable_since) in store.read(|db| db.endpoint_health())? {
             outage.succeeded(host_of(&url), healthy_at);
             if let Some(since) = unreachable_since {
                 outage.failed(host_of(&url), since, true);
+                outage.failed(host_of(&url), now, true);
             }
         }
         Ok(Recorder { outage })

@@ -26,6 +26,11 @@ pub struct OutageWatch {
 }
 
 impl OutageWatch {
+    /// After a restart. `is_outage` is the last verdict.
+    pub fn resume(is_outage: bool) -> OutageWatch {
+        OutageWatch { hosts: HashMap::new(), is_outage }
+    }
+
     pub fn succeeded(&mut self, host: &str, at: Time) {
         let healthy = Host { healthy_at: at, tried_at: at, unreachable_since: None };
         match self.hosts.get_mut(host) {

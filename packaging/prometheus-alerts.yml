@@ -1,0 +1,43 @@
+# Example rules. They assume a scrape job named "redial"; docs/operations.md shows one.
+groups:
+  - name: redial
+    rules:
+      - alert: RedialDown
+        expr: up{job="redial"} == 0 or redial_healthy == 0
+        for: 2m
+        annotations:
+          summary: Redial cannot store or send events. `redial status` names the cause.
+      - alert: RedialBacklogOld
+        expr: redial_oldest_due_seconds > 1800 and redial_on_hold == 0
+        for: 5m
+        annotations:
+          summary: A delivery has been due for over 30 minutes.
+      - alert: RedialOutage
+        expr: redial_outage == 1
+        for: 2m
+        annotations:
+          summary: Most endpoints cannot be reached. Check this machine's DNS and network.
+      - alert: RedialOnHold
+        expr: redial_on_hold == 1
+        for: 1h
+        annotations:
+          summary: Sending has been on hold for an hour.
+      - alert: RedialDiskLow
+        expr: redial_disk_free_bytes < 2^30
+        for: 5m
+        annotations:
+          summary: Less than 1 GiB is free. Events are refused below storage.min_free_bytes.
+      - alert: RedialOverloaded
+        expr: rate(redial_requests_shed_total[5m]) > 0
+        for: 10m
+        annotations:
+          summary: Requests are being answered with 503.
+      - alert: RedialMailFailing
+        expr: increase(redial_mail_failures_total[1h]) > 0 and redial_mail_waiting > 0
+        for: 30m
+        annotations:
+          summary: Mail is not going out.
+      - alert: RedialBackupOld
+        expr: time() - redial_last_backup_timestamp_seconds > 2 * 86400
+        annotations:
+          summary: The newest backup is over two days old.

@@ -1,0 +1,95 @@
+//! Backup and restore.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::support::*;
+
+pub fn damage(database: &Path) {
+    let mut bytes = fs::read(database).unwrap();
+    let middle = bytes.len() / 2 / 4096 * 4096;
+    bytes[middle..middle + 16_384].fill(0x55);
+    fs::write(database, bytes).unwrap();
+}
+
+#[test]
+fn a_live_backup_restores_on_hold_and_never_over_data_unasked() {
+    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let endpoint = redial.endpoint("acme", receiver.url("/gate"));
+    let ids = redial.publish_many("acme", 300);
+    std::thread::scope(|scope| {
+        let backup = scope.spawn(|| redial.cli(&["backup", "copy.db"]).ok());
+        while !backup.is_finished() {
+            redial.publish("acme");
+        }
+    });
+    redial.cli(&["backup", "copy.db"]).fails_with("--force");
+    redial.cli(&["backup", "data/redial.db", "--force"]).fails_with("is the live database");
+    redial.cli(&["restore", "copy.db", "--force"]).fails_with("another Redial is already using");
+    let after_the_backup = redial.publish("acme");
+
+    // Killed, so that a WAL is left which must not be applied to the restored file.
+    let home = redial.kill();
+    home.run(&["restore", "copy.db"]).fails_with("--force");
+    let old_dir = text(&home.run(&["restore", "copy.db", "--force", "--json"]).json()["oldDatabase"]);
+    assert!(count(&open_database(&home.path(&old_dir)), "event") > 300);
+    receiver.open_gate();
+    let (redial, sent_before) = (Redial::start_in(home), receiver.count());
+    redial.get(&format!("/app/acme/msg/{after_the_backup}")).expect(404);
+    assert!(
+        redial.status("onHoldSince").is_string()
+            && redial.attempts(&endpoint).is_empty()
+            && receiver.count() == sent_before
+    );
+    redial.cli(&["resume"]).ok();
+    receiver.await_ids(&ids);
+}
+
+#[test]
+fn a_damaged_or_foreign_file_is_neither_backed_up_nor_restored() {
+    let redial = Redial::start("retention.keep_unsubscribed = true");
+    redial.put("/app/acme", json!({ "name": "Acme" })).expect(201);
+    redial.publish_many("acme", 3000);
+    let home = redial.stop();
+    home.run(&["backup", "bad.db"]).ok();
+    damage(&home.path("bad.db"));
+    fs::write(home.path("empty.db"), "").unwrap();
+    rusqlite::Connection::open(home.path("other.db")).unwrap().execute_batch("CREATE TABLE t (a)").unwrap();
+    let before = fs::read(home.path("data/redial.db")).unwrap();
+    for (file, cause) in [
+        ("bad.db", "damaged"),
+        ("empty.db", "is empty"),
+        ("other.db", "not a Redial database"),
+        ("none.db", "cannot read"),
+    ] {
+        home.run(&["restore", file, "--force"]).fails_with(cause);
+    }
+    assert!(fs::read(home.path("data/redial.db")).unwrap() == before);
+
+    damage(&home.path("data/redial.db"));
+    fs::create_dir(home.path("out")).unwrap();
+    home.run(&["backup", "out/copy.db"]).fails_with("damaged");
+    assert_eq!(fs::read_dir(home.path("out")).unwrap().count(), 0);
+}
+
+#[test]
+fn scheduled_backups_rotate_and_a_restart_takes_none_early() {
+    let mut redial = Embedded::start("backup = { interval = '6h', keep = 2 }");
+    let dir = redial.home.path("data/backups");
+    let names = || {
+        let mut names: Vec<_> =
+            fs::read_dir(&dir).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    };
+    redial.restart_after("5h");
+    assert_eq!(names(), ["redial-20270104T090000Z.db"]);
+    redial.advance("1h");
+    redial.advance("6h");
+    assert_eq!(names(), ["redial-20270104T150000Z.db", "redial-20270104T210000Z.db"]);
+    redial.advance("1m");
+    redial.post("/admin/backup", "").expect(201);
+    assert_eq!((redial.status("lastBackupAt"), names().len()), (json!(redial.now()), 2));
+}

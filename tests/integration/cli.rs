@@ -1,0 +1,163 @@
+//! The client commands, against the real server.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[test]
+fn an_operator_sets_up_a_customer_and_looks_after_them() {
+    let (receiver, redial) = (Receiver::start(), Redial::start("delivery.retry_schedule = []"));
+    let cli = |line: &str| redial.cli(&line.split(' ').collect::<Vec<_>>());
+    cli("app create Acme\u{1b}[31m --uid acme --admin-email a@acme.test,b@acme.test").ok();
+    let table = cli("app list acme").ok();
+    assert!(table.contains("a@acme.test, b@acme.test") && !table.contains('\u{1b}'), "{table}");
+    cli("endpoint create acme ftp://x").fails_with("url: The URL must start with https://");
+    cli(&format!("endpoint create acme {} --uid main --type order.* --header X-A:1", receiver.url("/"))).ok();
+    assert!(cli("endpoint test acme main").ok().contains("200"));
+
+    receiver.set_status(500);
+    let id = cli(r#"send acme order.paid {"n":1.10}"#).ok();
+    assert_eq!(receiver.await_requests(2)[1].text(), r#"{"n":1.10}"#);
+    assert!(cli("send acme other {}").ok().contains("not stored"));
+    cli("send nobody a {}").fails_with("No such app");
+    wait_until("the failure", || cli("deliveries acme --state FAILED").ok().contains(&id));
+    receiver.set_status(200);
+    cli(&format!("replay acme {id}")).ok();
+    wait_until("the replay", || cli("deliveries acme main --json -n 1").json()[0]["state"] == "delivered");
+
+    assert_ne!(cli("endpoint secret acme main").ok(), cli("endpoint rotate acme main --grace 1h").ok());
+    assert!(cli("portal acme --read-only").ok().contains("/portal/app_"));
+    cli("hold").ok();
+    assert!(cli("status").ok().contains("ON HOLD"));
+    cli("resume").ok();
+    assert_eq!(cli("status --json").json()["onHoldSince"], Value::Null);
+
+    let key = cli("key create backend --json").json();
+    let remote = format!("--url http://{} --token {}", redial.address, text(&key["key"]));
+    cli(&format!("send acme order.paid {{}} {remote}")).ok();
+    cli(&format!("app list {remote}")).fails_with("can only publish");
+    cli(&format!("key revoke {}", text(&key["id"]))).ok();
+    cli(&format!("send acme order.paid {{}} {remote}")).fails_with("revoked");
+    cli("status --url http://127.0.0.2:1").fails_with("--url needs --token");
+    cli("app update acme --api-access off").ok();
+    cli("send acme order.paid {}").fails_with("API access is off");
+    cli("app delete acme").fails_with("--yes");
+    cli("app delete acme --yes").ok();
+    redial.stop().run(&["status"]).fails_with("is it running?");
+}
+
+#[test]
+fn send_checks_a_whole_file_first_and_names_the_line() {
+    let (receiver, redial) = (Receiver::start(), Redial::start("limits.payload_bytes = 100"));
+    redial.endpoint("acme", receiver.url("/"));
+    let send = |lines: String| {
+        fs::write(redial.home.path("events.jsonl"), lines).unwrap();
+        redial.cli(&["send", "acme", "--file", "events.jsonl", "--json"])
+    };
+    let good = "{\"eventType\": \"a\", \"payload\": {\"n\": 9007199254740993}}\r\n";
+    for (bad, cause) in [
+        ("{\"eventType\": \"a\", \"payload\": {]}", "line 1203: not valid JSON"),
+        ("{\"event_type\": \"a\", \"payload\": {}}", "line 1203: unknown field \"event_type\""),
+        ("{\"eventType\": \"a b\", \"payload\": {}}", "line 1203: eventType"),
+        ("{\"eventType\": \"a\"}", "line 1203: payload"),
+    ] {
+        send(format!("{}\n  \r\n{bad}", good.repeat(1200))).fails_with(cause).fails_with("Nothing was sent");
+    }
+    send(format!("{good}\n{}", json!({ "eventType": "a", "payload": { "a": "x".repeat(100) } })))
+        .fails_with("line 3: events[1]: The payload is over");
+    assert!(redial.list("/app/acme/msg").is_empty());
+
+    assert_eq!(send(format!("\u{feff}{}\r\n", good.repeat(1200))).json()["stored"], 1200);
+    assert_eq!(receiver.await_requests(1200)[0].text(), "{\"n\": 9007199254740993}");
+    send(format!("{good}{}", good.replace("{\"ev", "{\"app\": \"nobody\", \"ev"))).fails_with("line 2: app not found");
+}
+
+#[test]
+fn catch_up_all_turns_on_what_was_turned_off_and_leaves_the_paused() {
+    let (receiver, redial) =
+        (Receiver::failing(), Redial::start("failing = { turn_off_after = '0s', turn_off_failures = 1 }"));
+    let endpoints = ["a", "b", "paused"].map(|app| redial.endpoint(app, receiver.url("/")));
+    redial.set_paused(&endpoints[2], true);
+    for app in ["a", "b", "paused"] {
+        redial.publish(app);
+    }
+    wait_until("the turn-offs", || redial.status("turnedOffEndpoints") == 2);
+    redial.publish_many("a", 5);
+    receiver.set_status(200);
+    assert!(redial.cli(&["catch-up", "--all"]).ok().contains("see --turn-on"));
+    assert_eq!(
+        column(
+            redial.cli(&["catch-up", "--all", "--turn-on", "--dry-run", "--json"]).json().as_array().unwrap(),
+            "count"
+        ),
+        json!([6, 1, 1])
+    );
+    assert_eq!(receiver.count(), 2);
+
+    redial.cli(&["catch-up", "--all", "--turn-on", "--since", "1h"]).ok();
+    receiver.await_requests(2 + 7);
+    assert_eq!(endpoints.map(|endpoint| redial.field(&endpoint, "state")), ["on", "on", "paused"]);
+}
+
+#[test]
+fn listen_verifies_signatures_and_deliveries_follows() {
+    let redial = Redial::start("");
+    let secret = format!("whsec_{}", "A".repeat(32));
+    let spawn =
+        |args: &[&str]| Process(redial.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+    let json_lines = |process: &mut Process| {
+        BufReader::new(process.0.stdout.take().unwrap())
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap())
+    };
+    let mut listener = spawn(&["listen", "--port", "0", "--secret", &secret, "--json"]);
+    let announcement = BufReader::new(listener.0.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    let url = announcement.rsplit(' ').next().unwrap();
+    let endpoint = redial.endpoint_with("acme", json!({ "url": url, "secret": secret }));
+    let mut follower = spawn(&["deliveries", "acme", "--follow", "--json"]);
+    let (mut heard, mut followed) = (json_lines(&mut listener), json_lines(&mut follower));
+
+    let id = redial.publish("acme");
+    assert_eq!(heard.next().unwrap()["signature"], "valid");
+    assert_eq!(followed.find(|row| row["state"] == "delivered").unwrap()["id"], id);
+    redial.post(&format!("{endpoint}/secret/rotate"), json!({ "gracePeriodSeconds": 0 })).expect(200);
+    redial.publish("acme");
+    assert!(text(&heard.next().unwrap()["signature"]).starts_with("INVALID"));
+    assert_eq!(followed.find(|row| row["state"] == "retrying").unwrap()["responseStatusCode"], 401);
+}
+
+#[test]
+fn doctor_gives_remedies_and_masks_secrets() {
+    let (mail, (refusing, _socket)) = (MailServer::start(), closed_port());
+    let redial = Redial::start(&(mail.settings() + "alerts.free_bytes = 0"));
+    let verdicts = |ran: Ran| -> Vec<String> {
+        let report: Value = serde_json::from_str(&ran.out).unwrap();
+        let checks = report["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|check| check["verdict"] == "problem" && check["check"] != "file limit");
+        checks.inspect(|check| assert!(check["remedy"].is_string())).map(|check| text(&check["check"])).collect()
+    };
+    assert!(verdicts(redial.cli(&["doctor", "--json"])).is_empty());
+
+    let home = redial.stop();
+    home.configure(&format!("mail = {{ smtp_url = 'smtp://me:hunter2@{refusing}', from = 'a@b.test' }}\nstorage.min_free_bytes = 9000000000000000000"));
+    fs::set_permissions(home.path("data/admin.key"), std::os::unix::fs::PermissionsExt::from_mode(0o644)).unwrap();
+    crate::backups::damage(&home.path("data/redial.db"));
+    assert_eq!(verdicts(home.run(&["doctor", "--json"])), ["permissions", "disk space", "database", "mail"]);
+    let report = home.run(&["doctor"]).fails_with("problems found").out;
+    assert!(
+        report.contains("chmod 600 data/admin.key")
+            && report.contains("smtp://***:***@")
+            && !report.contains("hunter2"),
+        "{report}"
+    );
+    let cramped =
+        Ran::from(home.command(&["sh", "-c", "ulimit -n 512; exec \"$@\"", "sh"]).arg("doctor").output().unwrap());
+    assert!(cramped.out.contains("LimitNOFILE"));
+}

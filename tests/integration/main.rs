@@ -1,0 +1,28 @@
+//! All integration tests, in one binary. Those marked `ignore` need tools or rights that `.ci/run` provides.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod access;
+mod addresses;
+mod api;
+mod backups;
+mod cli;
+mod crashes;
+mod failing;
+mod faults;
+mod front_door;
+mod isolation;
+mod mail;
+mod model;
+mod pages;
+mod profiles;
+mod properties;
+mod publishing;
+mod readme;
+mod replays;
+mod retention;
+mod sending;
+mod settings;
+mod startup;
+mod upgrades;

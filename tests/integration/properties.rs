@@ -1,0 +1,179 @@
+//! Seeded property tests of the scheduler, the URL check and paging.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Instant;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use redial::delivery::scheduler::{Pace, Scheduler};
+use redial::domain::address::{AddressPolicy, is_public};
+use redial::domain::delivery::Lane;
+use redial::domain::ids::EndpointId;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+pub fn check<S: Strategy>(cases: usize, strategy: S, property: impl Fn(S::Value)) {
+    let rng_seed = RngSeed::Fixed(size_from_env("PROPERTY_SEED", 1) as u64);
+    let config =
+        Config { cases: cases as u32, rng_seed, failure_persistence: None, max_shrink_iters: 100, ..Config::default() };
+    let result = TestRunner::new(config).run(&strategy, |value| {
+        property(value);
+        Ok(())
+    });
+    assert!(result.is_ok(), "{}", result.unwrap_err());
+}
+
+#[test]
+fn an_idle_endpoint_is_served_at_once_while_fewer_than_384_are_busy() {
+    let pace = proptest::sample::select(vec![Pace::Answered, Pace::TimedOut, Pace::Unknown]);
+    let rounds = prop::collection::vec((0..383_i64, 1..120_i64, 1..15_usize, 0..200_usize, pace), 1..25);
+    check(100, rounds, |rounds| {
+        let (mut scheduler, now, idle) = (Scheduler::new(10, 512), Instant::now(), EndpointId(1000));
+        let (mut in_flight, mut slowed) = (Vec::new(), HashMap::new());
+        for (first, endpoints, jobs, finishing, pace) in rounds {
+            for id in first..first + endpoints {
+                scheduler.add(EndpointId(id % 383), Lane::First, vec![(); jobs], None, now);
+            }
+            while let Some((id, ..)) = scheduler.start(now) {
+                in_flight.push(id);
+                let limit = if slowed.get(&id) == Some(&true) { 1 } else { 10 };
+                assert!(in_flight.iter().filter(|each| **each == id).count() <= limit && in_flight.len() <= 512);
+            }
+            scheduler.add(idle, Lane::First, vec![()], None, now);
+            assert_eq!(scheduler.start(now).map(|(id, ..)| id), Some(idle));
+            scheduler.finish(idle, Lane::First, Pace::Answered, now);
+            for id in in_flight.drain(..finishing.min(in_flight.len())) {
+                scheduler.finish(id, Lane::First, pace, now);
+                if pace != Pace::Unknown {
+                    slowed.insert(id, pace == Pace::TimedOut);
+                }
+            }
+        }
+        while let Some(id) = in_flight.pop().or_else(|| scheduler.start(now).map(|(id, ..)| id)) {
+            scheduler.finish(id, Lane::First, Pace::Answered, now);
+        }
+        assert_eq!((scheduler.ready_count(), scheduler.in_flight()), (0, 0), "nothing is stranded");
+        assert!(scheduler.endpoints().into_iter().all(|id| scheduler.is_slowed(id)), "nothing else is remembered");
+    });
+}
+
+#[test]
+fn the_fewest_in_flight_goes_first_then_the_longest_waiting() {
+    let (mut scheduler, now) = (Scheduler::new(10, 512), Instant::now());
+    for id in [3, 1] {
+        scheduler.add(EndpointId(id), Lane::First, vec![(); 3], None, now);
+    }
+    let mut order: Vec<_> = (0..3).map(|_| scheduler.start(now).unwrap().0.0).collect();
+    scheduler.add(EndpointId(2), Lane::First, vec![(); 2], None, now);
+    order.extend(std::iter::from_fn(|| scheduler.start(now)).map(|(id, ..)| id.0));
+    assert_eq!(order, [3, 1, 3, 2, 1, 2, 3, 1]);
+}
+
+#[test]
+fn no_spelling_of_an_address_changes_its_verdict() {
+    let first = prop_oneof![any::<u8>(), proptest::sample::select(vec![0, 10, 100, 127, 169, 172, 192, 198])];
+    check(2000, (first, any::<[u8; 3]>()), |(a, [b, c, d])| {
+        let address = Ipv4Addr::new(a, b, c, d);
+        let (bits, high, low) = (address.to_bits(), address.to_bits() >> 16, address.to_bits() & 0xffff);
+        let is_plainly_internal =
+            address.is_private() || address.is_loopback() || address.is_link_local() || address.is_multicast();
+        assert!(!(is_plainly_internal && is_public(IpAddr::V4(address))));
+        let spellings = format!(
+            "{address} {bits} {bits:#x} 0{a:o}.{b}.{c:#x}.{d} {a}.{b}.{low} [::ffff:{address}] [64:ff9b::{address}] [2002:{high:x}:{low:x}::1]"
+        );
+        for host in spellings.split(' ') {
+            assert_eq!(
+                AddressPolicy::default().check_url(&format!("https://{host}/")).is_ok(),
+                is_public(address.into()),
+                "{host}"
+            );
+        }
+    });
+}
+
+#[test]
+fn an_accepted_url_reads_the_same_to_the_http_client() {
+    let pieces = vec![
+        "a",
+        "b.example",
+        "é",
+        "8.8.8.8",
+        ".",
+        ":",
+        "443",
+        "@",
+        "/",
+        "\\",
+        "?",
+        "#",
+        "%2e",
+        "%",
+        "[",
+        "]",
+        " ",
+        "\r\n",
+        "\0",
+        "`",
+        "|",
+        "\"",
+    ];
+    check(20_000, prop::collection::vec(proptest::sample::select(pieces), 0..8), |pieces| {
+        let Ok(url) = AddressPolicy::default().check_url(&format!("https://{}", pieces.concat())) else { return };
+        let uri: http::Uri = url.as_str().parse().unwrap();
+        assert_eq!((uri.host(), uri.port_u16()), (url.host_str(), url.port()));
+        assert!(url.as_str().bytes().all(|byte| byte.is_ascii_graphic()));
+        assert_eq!(AddressPolicy::default().check_url(url.as_str()), Ok(url));
+    });
+}
+
+#[test]
+fn paging_visits_every_row_once_in_both_directions() {
+    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let endpoint = redial.endpoint("acme", receiver.url("/"));
+    let ids = redial.publish_many("acme", 13);
+    ids[..4].iter().for_each(|id| drop(redial.resend(&endpoint, id).expect(202)));
+    redial.settle();
+    for n in 0..11 {
+        redial.endpoint(&format!("app{n}"), receiver.url("/"));
+        redial.endpoint("app0", receiver.url("/"));
+        redial
+            .post("/event-type", json!({ "name": format!("{}t{n}", "-".repeat(n % 3)), "description": "" }))
+            .expect(201);
+    }
+    redial.publish("app0");
+    let event = redial.send("app0");
+    let paths = [
+        "/app?".into(),
+        "/app?order=descending".into(),
+        "/app/app0/endpoint?".into(),
+        "/app/app0/activity?".into(),
+        format!("/app/app0/msg/{event}/endpoint?"),
+        format!("/app/app0/attempt/msg/{event}?"),
+        "/app/acme/msg?".into(),
+        format!("{endpoint}/msg?"),
+        format!("{endpoint}/msg?status=0"),
+        endpoint.replace("/endpoint/", "/attempt/endpoint/") + "?",
+        "/event-type?".into(),
+        "/event-type?order=descending".into(),
+    ];
+    check(100, (proptest::sample::select(paths.to_vec()), 1..15_usize), |(path, limit)| {
+        let all = redial.list(&path);
+        let fetch = |iterator: &str| redial.get(&format!("{path}&limit={limit}&iterator={iterator}")).expect(200);
+        let rows = |page: &Value| page["data"].as_array().unwrap().clone();
+        let mut page = fetch("");
+        let mut forwards = rows(&page);
+        while page["done"] == false {
+            page = fetch(&text(&page["iterator"]));
+            forwards.extend(rows(&page));
+        }
+        let mut backwards = rows(&page);
+        while backwards.len() < all.len() {
+            page = fetch(&text(&page["prevIterator"]));
+            backwards.splice(..0, rows(&page));
+            assert_eq!(page["done"], backwards.len() == all.len());
+        }
+        assert!(all.len() > 10 && forwards == all && backwards == all);
+    });
+}

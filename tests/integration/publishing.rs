@@ -1,0 +1,162 @@
+//! Accepting events: matching, idempotency and batches.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[test]
+fn fifty_concurrent_twins_make_one_event() {
+    let (receiver, redial, together) = (Receiver::start(), Redial::start(""), std::sync::Barrier::new(50));
+    let endpoint = redial.endpoint("acme", receiver.url("/"));
+    let publish = || {
+        together.wait();
+        redial
+            .post_once("k", "/app/acme/msg", json!({ "eventType": "a", "eventId": "e1", "payload": { "a": 1 } }))
+            .expect(202)
+            .to_string()
+    };
+    let answers: HashSet<_> =
+        std::thread::scope(|scope| [(); 50].map(|()| scope.spawn(publish)).map(|twin| twin.join().unwrap()).into());
+    assert_eq!((answers.len(), redial.deliveries(&endpoint).len()), (1, 1));
+}
+
+#[test]
+fn a_key_is_scoped_to_token_and_path_and_lasts_twelve_hours() {
+    let (receiver, mut redial) = (Receiver::start(), Embedded::start(""));
+    for app in ["acme", "other"] {
+        redial.endpoint(app, receiver.url("/"));
+    }
+    let publish = |api: &Api, app: &str, n: u8| {
+        api.post_once("k", &format!("/app/{app}/msg"), json!({ "eventType": "a", "payload": { "n": n } })).expect(202)
+    };
+    let (first, began) = (publish(&redial, "acme", 1), redial.now());
+    let created = redial.post_once("k", "/admin/key", json!({ "name": "ci", "role": "publish" })).expect(201);
+    assert_ne!(publish(&redial, "other", 1)["id"], first["id"]);
+    assert_ne!(publish(&redial.with_token(&text(&created["key"])), "acme", 1)["id"], first["id"]);
+
+    redial.restart_after("1h");
+    assert_eq!(redial.post_once("k", "/admin/key", json!({ "name": "ci", "role": "publish" })).expect(201), created);
+    redial.expect_at(began + duration("12h"), || publish(&redial, "acme", 2) != first);
+    redial.server = None;
+    assert!(
+        !String::from_utf8_lossy(&std::fs::read(redial.home.path("data/redial.db")).unwrap())
+            .contains(&text(&created["key"]))
+    );
+}
+
+#[test]
+fn a_refusal_does_not_use_up_its_key_and_an_event_id_is_unique_in_its_app() {
+    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let event = json!({ "eventType": "a", "eventId": "e1", "data": {} });
+    redial.post_once("k", "/app/acme/msg", &event).expect_error(404, "not_found");
+    for app in ["acme", "other"] {
+        redial.endpoint(app, receiver.url("/"));
+    }
+    let id = redial.post_once("k", "/app/acme/msg", &event).expect(202)["id"].take();
+    redial.post_once("k2", "/app/acme/msg", &event).expect_error(409, "conflict");
+    redial.post("/app/other/msg", &event).expect(202);
+    assert_eq!(redial.field("/app/acme/msg/e1", "id"), id);
+    redial.get(&format!("/app/other/msg/{}", text(&id))).expect(404);
+}
+
+#[test]
+fn types_and_channels_decide_who_gets_an_event() {
+    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    for (name, filter) in [
+        ("all", json!({})),
+        ("exact", json!({ "filterTypes": ["invoice.paid"] })),
+        ("prefix", json!({ "eventTypes": ["invoice.*"] })),
+        ("eu", json!({ "channels": ["eu", "uk"] })),
+    ] {
+        let endpoint = redial.endpoint("acme", receiver.url(&format!("/{name}")));
+        redial.patch(&endpoint, filter).expect(200);
+    }
+    for (event_type, channels, expected) in [
+        ("invoice.paid", Value::Null, "/all /exact /prefix"),
+        ("invoice.line.added", json!(["us"]), "/all /prefix"),
+        ("invoices", json!(["us", "eu"]), "/all /eu"),
+    ] {
+        redial
+            .post("/app/acme/msg", json!({ "eventType": event_type, "channels": channels, "payload": {} }))
+            .expect(202);
+        redial.settle();
+        let mut paths: Vec<_> = receiver.seen().requests.drain(..).map(|request| request.path().to_string()).collect();
+        paths.sort();
+        assert_eq!(paths.join(" "), expected);
+    }
+}
+
+#[test]
+fn an_event_without_subscribers_is_stored_only_under_the_svix_profile() {
+    for (settings, stored) in [(String::new(), false), (repo_file("packaging/profiles/svix.toml"), true)] {
+        let (receiver, redial) = (Receiver::start(), Embedded::start(&settings));
+        let event = redial
+            .post("/app/acme/msg", json!({ "eventType": "a", "payload": {}, "application": { "name": "Acme" } }))
+            .expect(202);
+        assert_eq!((event["stored"] == true, redial.list("/app/acme/msg").len() == 1), (stored, stored));
+        assert_eq!(redial.field("/app/acme", "name"), "Acme");
+        redial.endpoint("acme", receiver.url("/"));
+        redial.send("acme");
+        let request = receiver.last();
+        for name in ["id", "timestamp", "signature"] {
+            assert_eq!(
+                request.header(&format!("svix-{name}")),
+                request.header(&format!("webhook-{name}")).filter(|_| stored)
+            );
+        }
+    }
+}
+
+#[test]
+fn what_redial_lacks_is_refused_rather_than_ignored() {
+    let redial = Embedded::start("");
+    redial.post("/app", json!({ "name": "Acme", "uid": "acme" })).expect(201);
+    let with = |field: &str, value: Value| {
+        redial.post("/app/acme/msg", json!({ "eventType": "a", "payload": {}, field: value }))
+    };
+    for (field, value) in [
+        ("deliverAt", json!("2030-01-01T00:00:00Z")),
+        ("tags", json!(["a"])),
+        ("payloadRetentionPeriod", json!(29)),
+        ("payloadRetentionHours", json!(719)),
+        ("eventId", json!("msg_1")),
+        ("eventType", json!("two words")),
+        ("channels", json!([])),
+    ] {
+        with(field, value).expect_invalid(&format!("body.{field}"));
+    }
+    for (field, value) in [("deliverAt", Value::Null), ("tags", Value::Null), ("payloadRetentionPeriod", json!(90))] {
+        with(field, value).expect(202);
+    }
+}
+
+#[test]
+fn a_batch_answers_in_order_and_an_invalid_item_refuses_it_whole() {
+    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    for app in ["acme", "closed"] {
+        redial.endpoint(app, receiver.url("/"));
+    }
+    redial.set_access("closed", false);
+    let item =
+        |app: &str, id: &str, n: u8| json!({ "app": app, "eventType": "a", "eventId": id, "payload": { "n": n } });
+    redial
+        .post("/msg/batch", json!({ "events": [item("acme", "e0", 0), item("acme", "bad id", 1)] }))
+        .expect_invalid("body.events.1.eventId");
+    redial.post("/msg/batch", json!({ "events": vec![item("acme", "e0", 0); 1001] })).expect_invalid("body.events");
+    assert!(redial.list("/app/acme/msg").is_empty());
+
+    let batch = json!({ "events": [item("acme", "e1", 1), item("nobody", "e2", 2), item("closed", "e3", 3), item("acme", "e1", 4)] });
+    let answer = redial.post_once("k", "/msg/batch", &batch).expect(202);
+    let data = answer["data"].as_array().unwrap();
+    assert_eq!(column(data, "stored"), json!([true, false, false, true]));
+    assert_eq!(column(data, "reason"), json!([null, "app_not_found", "api_access_off", null]));
+    assert_eq!(
+        (&data[3]["id"], &data[3]["duplicate"], &data[3]["payload"]),
+        (&data[0]["id"], &json!(true), &json!({ "n": 1 }))
+    );
+    assert_eq!(redial.post_once("k", "/msg/batch", &batch).expect(202), answer);
+    redial.settle();
+    assert_eq!(receiver.count(), 1);
+}

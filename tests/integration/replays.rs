@@ -1,0 +1,169 @@
+//! Replays, catching up, and test events.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const SINCE: &str = "2020-01-01T00:00:00Z";
+
+/// An endpoint with one event of each history, whose eventId and type name that history.
+fn endpoint_with_history(redial: &Embedded, receiver: &Receiver) -> String {
+    let publish = |name: &str, status: u16| {
+        receiver.set_status(status);
+        redial.post("/app/acme/msg", json!({ "eventType": name, "eventId": name, "payload": {} })).expect(202);
+        redial.settle();
+    };
+    redial.put("/app/acme", json!({ "name": "Acme" })).expect(201);
+    publish("before", 200);
+    let endpoint = redial.endpoint("acme", receiver.url("/"));
+    publish("delivered", 200);
+    ["failed", "mended", "expunged"].into_iter().for_each(|name| publish(name, 500));
+    redial.post(&format!("{endpoint}/test"), "").expect(200);
+    redial.advance("1h");
+    redial.delete("/app/acme/msg/expunged/content").expect(204);
+    publish("cancelled", 404);
+    redial.set_paused(&endpoint, true);
+    publish("skipped", 500);
+    redial.set_paused(&endpoint, false);
+    publish("open", 500);
+    receiver.set_status(200);
+    redial.resend(&endpoint, "mended").expect(202);
+    redial.settle();
+    receiver.seen().requests.clear();
+    endpoint
+}
+
+#[test]
+fn each_kind_of_bulk_replay_picks_its_events() {
+    for (route, body, expected) in [
+        ("catch-up", json!({}), "cancelled failed skipped"),
+        ("catch-up", json!({ "since": "2027-01-04T09:30:00Z" }), "cancelled skipped"),
+        ("catch-up", json!({ "until": "2027-01-04T09:30:00Z" }), "failed"),
+        ("recover", json!({ "since": SINCE }), "failed"),
+        ("replay-missing", json!({ "since": SINCE }), "before skipped"),
+        ("bulk-replay", json!({ "since": SINCE }), "cancelled delivered failed mended open skipped"),
+        ("bulk-replay", json!({ "since": SINCE, "status": 0 }), "delivered mended"),
+        ("bulk-replay", json!({ "since": SINCE, "statusCodeClass": 400 }), "cancelled"),
+        ("bulk-replay", json!({ "since": SINCE, "eventTypes": ["open", "f*"] }), "failed open"),
+    ] {
+        let (receiver, redial) = (
+            Receiver::start(),
+            Embedded::start("delivery.retry_schedule = ['1h']\nretention.keep_unsubscribed = true"),
+        );
+        let endpoint = endpoint_with_history(&redial, &receiver);
+        let task = redial.post(&format!("{endpoint}/{route}"), &body).expect(202);
+        redial.settle();
+        let mut sent: Vec<_> = receiver
+            .seen()
+            .requests
+            .iter()
+            .map(|request| request.header("webhook-event-type").unwrap().to_string())
+            .collect();
+        sent.sort();
+        assert_eq!(sent.join(" "), expected, "{route} {body}");
+        let task = redial.get(&format!("/background-task/{}", text(&task["id"]))).expect(200);
+        assert_eq!((&task["status"], &task["data"]["messagesSent"]), (&json!("finished"), &json!(sent.len())));
+    }
+}
+
+#[test]
+fn a_catch_up_survives_a_restart_and_sends_each_missed_event_once() {
+    let (receiver, mut redial) = (Receiver::start(), Embedded::start(""));
+    let endpoint = redial.endpoint_with("acme", json!({ "url": receiver.url("/"), "disabled": true }));
+    let mut ids = redial.publish_many("acme", 6000);
+    let catch_up = |api: &Api, body: Value| api.post(&format!("{endpoint}/catch-up"), body);
+    assert_eq!(catch_up(&redial, json!({ "dryRun": true })).expect(200), json!({ "count": 6000 }));
+    catch_up(&redial, json!({})).expect_error(409, "endpoint_off");
+    redial.set_paused(&endpoint, false);
+    // Restarting waits for an idle server, which only a hold makes quick.
+    redial.set_hold(true);
+    catch_up(&redial, json!({})).expect(202);
+    catch_up(&redial, json!({})).expect_error(409, "conflict");
+    redial.server = None;
+    assert_eq!(count(&redial.home.database(), "task WHERE status = 'running'"), 1);
+
+    redial.restart_after("1s");
+    redial.set_hold(false);
+    redial.settle();
+    let mut arrived = receiver.ids();
+    for list in [&mut ids, &mut arrived] {
+        list.sort();
+    }
+    assert_eq!(arrived, ids);
+    assert_eq!(catch_up(&redial, json!({ "dryRun": true })).expect(200), json!({ "count": 0 }));
+}
+
+#[test]
+fn a_bulk_replay_does_not_hold_up_new_events() {
+    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let endpoint = redial.endpoint_with("acme", json!({ "url": receiver.url("/gate"), "disabled": true }));
+    redial.publish_many("acme", 500);
+    redial.set_paused(&endpoint, false);
+    redial.post(&format!("{endpoint}/catch-up"), "").expect(202);
+    receiver.await_requests(5);
+    receiver.await_ids(&[redial.publish("acme")]);
+    assert_eq!(receiver.count(), 6);
+    receiver.open_gate();
+}
+
+#[test]
+fn the_hourly_limit_survives_a_restart_and_counts_neither_refusals_nor_dry_runs() {
+    let (receiver, mut redial) =
+        (Receiver::failing(), Embedded::start("limits = { replays_per_hour = 2, bulk_replay = false }"));
+    let endpoint = redial.endpoint("acme", receiver.url("/"));
+    let (id, customer) = (redial.send("acme"), redial.portal("acme", json!({ "userEmail": "dev@acme.test" })));
+    redial.set_paused(&endpoint, true);
+    redial.resend(&endpoint, &id).expect_error(409, "endpoint_off");
+    redial.set_paused(&endpoint, false);
+    redial.resend(&redial.endpoint("acme", receiver.url("/later")), &id).expect_error(404, "not_found");
+    customer.post(&format!("{endpoint}/catch-up"), "").expect_error(403, "forbidden");
+    redial.post(&format!("{endpoint}/catch-up"), json!({ "dryRun": true })).expect(200);
+    redial.post(&format!("{endpoint}/catch-up"), json!({ "dry_run": true })).expect(422);
+    redial.post(&format!("{endpoint}/catch-up"), "").expect(202);
+    redial.settle();
+    customer.resend(&endpoint, &id).expect(202);
+
+    redial.restart_after("10s");
+    redial.resend(&endpoint, &id).expect_error(429, "rate_limited");
+    assert_eq!(redial.states(&endpoint), json!(["retrying", "retrying", "cancelled"]));
+    assert_eq!(receiver.ids(), [id.clone(), id.clone(), id]);
+    assert_eq!(column(&redial.attempts(&endpoint), "triggerType"), json!([1, 1, 0]));
+    assert_eq!(redial.list("/app/acme/activity")[0]["actor"], "dev@acme.test");
+}
+
+#[test]
+fn a_test_event_goes_to_a_paused_endpoint_once_and_has_a_cooldown() {
+    let (receiver, redial) = (Receiver::failing(), Embedded::start("delivery.send_immediately = false"));
+    let endpoint =
+        redial.endpoint_with("acme", json!({ "url": receiver.url("/"), "disabled": true, "eventTypes": ["other"] }));
+    let (path, began) = (format!("{endpoint}/test"), redial.now());
+    let attempt = redial.post_once("k", &path, "").expect(200);
+    assert_eq!(
+        (&attempt["responseStatusCode"], receiver.last().header("webhook-event-type")),
+        (&json!(500), Some("webhook.test"))
+    );
+    assert_eq!(redial.post_once("k", &path, "").expect(200), attempt);
+    redial.advance("10s");
+    assert_eq!(redial.post(&path, "").header("retry-after"), Some("20"));
+    redial.expect_at(began + duration("30s"), || redial.post(&path, "").status() == 200);
+    redial.advance("2d");
+    assert_eq!((receiver.count(), redial.states(&endpoint)), (2, json!(["failed", "failed"])));
+}
+
+#[test]
+fn a_customer_can_send_the_catalogues_example_but_no_payload_of_their_own() {
+    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let path = format!("{}/send-example", redial.endpoint("acme", receiver.url("/")));
+    redial
+        .post(
+            "/event-type",
+            json!({ "name": "a", "description": "", "schemas": { "1": { "examples": [{ "n": 0 }, { "n": 1 }] } } }),
+        )
+        .expect(201);
+    let customer = redial.portal("acme", json!({}));
+    customer.post(&path, json!({ "eventType": "a", "exampleIndex": 2 })).expect_invalid("body.exampleIndex");
+    customer.post(&path, json!({ "eventType": "a", "payload": { "paid": true } })).expect(403);
+    customer.post(&path, json!({ "eventType": "a", "exampleIndex": 1 })).expect(202);
+    customer.post(&path, json!({ "eventType": "a" })).expect(429);
+    assert_eq!(receiver.await_requests(1)[0].json(), json!({ "n": 1 }));
+}

@@ -1,0 +1,98 @@
+//! Settings files, the environment and flags.
+
+use redial::config::{Config, Source, VERSION};
+use serde_json::Value;
+
+use crate::support::*;
+
+fn load(toml: &str) -> anyhow::Result<Config> {
+    let mut source = Source::default();
+    source.add_toml(toml, "test.toml")?;
+    Config::from_source(source, false)
+}
+
+#[test]
+fn flags_beat_the_environment_which_beats_the_files() {
+    let home = Home::new("listen = '127.0.0.1:1'\n[delivery]\ntimeout = '1s'\nworkers = 3\nmax_workers = 30");
+    std::fs::write(home.path("profile.toml"), "delivery.max_workers = 40").unwrap();
+    let mut command = home.command(&[]);
+    command
+        .args(["--config", "profile.toml", "--listen", "127.0.0.1:0", "--json", "doctor"])
+        .env("REDIAL_LISTEN", "127.0.0.1:2");
+    command.env("REDIAL_DELIVERY__TIMEOUT", " 5s ").env("REDIAL_DELIVERY__RETRY_SCHEDULE", "1s, 2s");
+    let report: Value = serde_json::from_slice(&command.output().unwrap().stdout).unwrap();
+    let keys = [
+        "listen",
+        "delivery.timeout",
+        "delivery.workers",
+        "delivery.max_workers",
+        "delivery.retry_schedule",
+        "retention.keep",
+    ];
+    assert_eq!(
+        keys.map(|key| text(&report["settings"][key]["value"])),
+        ["127.0.0.1:0", "5s", "3", "40", "1s, 2s", "30d"]
+    );
+}
+
+#[test]
+fn a_bad_setting_names_the_key_and_what_is_expected() {
+    for (toml, expected) in [
+        (
+            "delivery.timeot = '5s'",
+            "unknown setting \"delivery.timeot\" (in test.toml); did you mean delivery.timeout?",
+        ),
+        ("timeout = '5s'", "did you mean delivery.timeout?"),
+        ("delivery.timeout = 5", "delivery.timeout (in test.toml): expected a duration with its unit"),
+        ("delivery.timeout = '0s'", "above zero"),
+        ("delivery.retry_schedule = ['5M']", "minutes or months"),
+        ("delivery.workers = 0", "delivery.workers (in test.toml): expected a whole number from 1"),
+        ("delivery.workers = 600", "must not exceed delivery.max_workers"),
+        ("delivery.jitter = 2", "from 0 to 1"),
+        ("delivery.envelope = 'maybe'", "true or false"),
+        ("headers.id = ['content-length']", "headers.id"),
+        ("network.allow = ['10.0.0.0/33']", "CIDR"),
+        ("public_url = 'https://example.com/hooks'", "no path"),
+        ("portal.frame_origins = ['https://a.example;script-src']", "portal.frame_origins"),
+        ("portal.accent_color = 'red; }'", "a colour like"),
+        ("mail.smtp_url = 'smtp://localhost'", "needs mail.from"),
+        ("listen = ['a', 'b']", "not a list"),
+        ("[delivery]\ntimeout = 5s", "line 2"),
+    ] {
+        let error = format!("{:#}", load(toml).unwrap_err());
+        assert!(error.contains(expected), "{toml}: {error}");
+    }
+    let home = Home::new("");
+    Ran::from(home.command(&[]).env("REDIAL_DELIVERY_TIMEOUT", "5s").arg("serve").output().unwrap())
+        .fails_with("REDIAL_DELIVERY_TIMEOUT");
+    assert!(!home.path("data").exists());
+}
+
+#[test]
+fn an_error_never_quotes_the_mail_password() {
+    for toml in ["mail.smtp_url = smtp://me:hunter2@host", "mail.smtp_url = 'smpt://me:hunter2@host'"] {
+        assert!(!format!("{:#}", load(toml).unwrap_err()).contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_as_a_clean_one() {
+    let config = load(
+        "\u{feff}\r\n[Delivery]  \r\n\r\n  Timeout = ' 5S '\r\nenvelope = 'Yes'\r\nretry_schedule = '1m, 2m,'\r\n",
+    )
+    .unwrap();
+    assert_eq!((config.delivery.timeout, config.delivery.envelope), (duration("5s"), true));
+    assert_eq!(config.retry.schedule, [duration("1m"), duration("2m")]);
+}
+
+#[test]
+fn the_annotated_file_shows_every_setting_with_its_default() {
+    let shipped = repo_file("packaging/redial.toml");
+    let uncommented = shipped
+        .lines()
+        .map(|line| line.strip_prefix('#').filter(|rest| rest.starts_with(char::is_alphabetic)).unwrap_or(line));
+    let spelled_out = load(&uncommented.collect::<Vec<_>>().join("\n").replace("VERSION", VERSION)).unwrap();
+    for (given, default) in spelled_out.effective.iter().zip(load(&shipped).unwrap().effective) {
+        assert_eq!((given.origin.as_str(), &given.value), ("test.toml", &default.value), "{}", given.key);
+    }
+}
