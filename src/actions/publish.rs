@@ -10,7 +10,7 @@ use crate::domain::event::{Labels, Payload};
 use crate::domain::ids::EventId;
 use crate::domain::receipt::IdempotencyKey;
 use crate::lifecycle::fanout::fan_out;
-use crate::store::Tx;
+use crate::store::{Db, Tx};
 
 /// A checked event on its way in.
 pub struct Incoming {
@@ -35,13 +35,15 @@ pub enum Fate {
 const FATES: [Fate; 5] = [Fate::Stored, Fate::NoSubscriber, Fate::Duplicate, Fate::UnknownApp, Fate::AccessOff];
 /// Key, nonce and fate. The payload is not stored a second time.
 const RECEIPT_BYTES: usize = 17;
+/// A small batch of repeats could otherwise ask for a thousand large payloads back.
+const MAX_LOADED_BYTES: usize = 8 << 20;
 
 pub struct Accepted {
     pub id: EventId,
     pub fate: Fate,
     pub labels: Labels,
-    /// `None` if it has been expunged since.
-    pub payload: Option<Payload>,
+    /// `None` if it was left out, `Some(None)` if it has been expunged since.
+    pub content: Option<Option<Payload>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,18 +79,19 @@ pub fn publish(
     if entries.len() != events.len() {
         return Err(Error::conflict("This idempotency key was used for a different batch."));
     }
+    let mut loaded_bytes = 0;
     let answer = |(entry, event): (&[u8; RECEIPT_BYTES], &Incoming)| {
         let number_at = |start: usize| i64::from_le_bytes(std::array::from_fn(|offset| entry[start + offset]));
         let (id, fate) = (EventId { key: number_at(0), nonce: number_at(8) }, FATES[usize::from(entry[16])]);
         let first = if fate == Fate::Duplicate || (fate == Fate::Stored && is_repeat) {
-            engine
-                .store
-                .read(|db| db.event_by_key(id.key)?.map(|first| Ok((first.labels, db.payload(id)?))).transpose())?
+            let load = |db: &Db| (loaded_bytes < MAX_LOADED_BYTES).then(|| db.payload(id)).transpose();
+            engine.store.read(|db| db.event_by_key(id.key)?.map(|first| Ok((first.labels, load(db)?))).transpose())?
         } else {
             None
         };
-        let (labels, payload) = first.unwrap_or_else(|| (event.labels.clone(), Some(event.payload.clone())));
-        Ok(Accepted { id, fate, labels, payload })
+        let (labels, content) = first.unwrap_or_else(|| (event.labels.clone(), Some(Some(event.payload.clone()))));
+        loaded_bytes += content.iter().flatten().map(|payload| payload.body.len()).sum::<usize>();
+        Ok(Accepted { id, fate, labels, content })
     };
     entries.iter().zip(events.iter()).map(answer).collect()
 }

@@ -42,7 +42,13 @@ pub fn one(tx: &mut Tx, endpoint: &Endpoint, event: &Event, caller: &Caller) -> 
         &caller.actor(),
         &event.id.to_string(),
     )?;
-    replays::queue_again(tx, endpoint, event.id, Lane::First)
+    // A test stays a test: tried once, and kept out of the streak.
+    let lane = if event.is_test {
+        super::test_event::require_sending(tx, endpoint).map(|()| Lane::Test)?
+    } else {
+        Lane::First
+    };
+    replays::queue_again(tx, endpoint, event.id, lane)
 }
 
 pub fn in_bulk(

@@ -28,12 +28,7 @@ pub fn start_with(
     event_type: &str,
     payload: &Payload,
 ) -> Result<(Event, DeliveryId)> {
-    if tx.holds()?.on_hold_since().is_some() {
-        return Err(Error::new(409, "on_hold", "All sending is on hold for now. Try again once it has resumed."));
-    }
-    if !tx.app(endpoint.app_id)?.profile.api_access {
-        return Err(Error::api_access_off());
-    }
+    require_sending(tx, endpoint)?;
     let cooldown = tx.config.limits.test_cooldown;
     if let Some(last) = tx.last_test(endpoint.id)?.filter(|last| (*last..*last + cooldown).contains(&tx.now)) {
         return Err(Error::rate_limited(
@@ -57,6 +52,17 @@ pub fn start_with(
         skipped_for: None,
     })?;
     Ok((event, delivery_id))
+}
+
+/// A test is never held, so it is refused instead.
+pub(super) fn require_sending(tx: &Tx, endpoint: &Endpoint) -> Result<()> {
+    if tx.holds()?.on_hold_since().is_some() {
+        return Err(Error::new(409, "on_hold", "All sending is on hold for now. Try again once it has resumed."));
+    }
+    if !tx.app(endpoint.app_id)?.profile.api_access {
+        return Err(Error::api_access_off());
+    }
+    Ok(())
 }
 
 /// Blocks until the test's attempt is recorded.

@@ -34,7 +34,7 @@ impl Expiry {
     }
 }
 
-/// Whether it found work.
+/// Whether there is more at once. Under steady load a few rows are always coming of age; those wait for the next round.
 fn expire_step(store: &Store, config: &Config, now: Time, endpoint_id: EndpointId, app_id: AppId) -> Result<bool> {
     let (expired, stranded) = store.read(|db| {
         if db.any_endpoint(endpoint_id)?.is_none_or(|endpoint| endpoint.state == EndpointState::Deleted) {
@@ -54,7 +54,7 @@ fn expire_step(store: &Store, config: &Config, now: Time, endpoint_id: EndpointI
     store.write(move |tx| {
         tx.effects.changed.push(endpoint_id);
         tx.bring_forward(&stranded)?;
-        Ok(expiry::expire(tx, app_id, endpoint_id, &expired)? + stranded.len() > 0)
+        Ok(expiry::expire(tx, app_id, endpoint_id, &expired)?.max(stranded.len()) == STEP_ROWS)
     })
 }
 

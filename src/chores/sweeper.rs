@@ -13,6 +13,8 @@ use crate::store::{Store, Tx};
 const MIN_STEP_ROWS: usize = 250;
 const MAX_STEP_ROWS: usize = 4000;
 const ERASE_STEP_BYTES: usize = 4 << 20;
+/// What erasing a reply counts as.
+const REPLY_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub struct Sweeper {
@@ -69,8 +71,7 @@ impl Sweeper {
 pub(super) fn erase_step(tx: &mut Tx, app_id: AppId, keys: (i64, i64)) -> Result<(u64, Option<i64>)> {
     let (mut count, mut bytes) = (0, 0);
     for event in tx.events_between(app_id, keys, MIN_STEP_ROWS)? {
-        bytes += expiry::expunge(tx, &event)?;
-        tx.erase_replies(event.id)?;
+        bytes += expiry::expunge(tx, &event)? + tx.erase_replies(event.id)? * REPLY_BYTES;
         count += 1;
         if count == MIN_STEP_ROWS || bytes >= ERASE_STEP_BYTES {
             return Ok((count as u64, Some(event.id.key + 1)));

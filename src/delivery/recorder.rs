@@ -43,10 +43,11 @@ impl Recorder {
         while let Some(batch) = board.next_results() {
             batch.iter().for_each(|finished| self.observe(finished, metrics));
             let (batch, in_outage) = (Arc::new(batch), self.outage.assess(clock.now()));
+            let alerts_operator = self.outage.is_worth_an_alert();
             loop {
                 let to_write = batch.clone();
                 let written = store.write(move |tx| {
-                    alerts::set_in(tx, Alert::Outage, in_outage.then(|| OUTAGE_MESSAGE.into()))?;
+                    alerts::set_in(tx, Alert::Outage, alerts_operator.then(|| OUTAGE_MESSAGE.into()))?;
                     results::record(tx, &to_write, in_outage)
                 });
                 match written {

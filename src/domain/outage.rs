@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::time::{DAY, Time};
+use super::time::{DAY, MINUTE, Time};
 
 const MIN_HOSTS: usize = 10;
 const RECENTLY: Duration = Duration::from_secs(7 * DAY.as_secs());
@@ -23,12 +23,14 @@ struct Host {
 pub struct OutageWatch {
     hosts: HashMap<String, Host>,
     is_outage: bool,
+    began_at: Option<Time>,
+    is_worth_an_alert: bool,
 }
 
 impl OutageWatch {
     /// After a restart. `is_outage` is the last verdict.
     pub fn resume(is_outage: bool) -> OutageWatch {
-        OutageWatch { hosts: HashMap::new(), is_outage }
+        OutageWatch { is_outage, began_at: is_outage.then_some(Time::EPOCH), ..OutageWatch::default() }
     }
 
     pub fn succeeded(&mut self, host: &str, at: Time) {
@@ -48,8 +50,8 @@ impl OutageWatch {
 
     /// Judges what has been seen so far.
     pub fn assess(&mut self, now: Time) -> bool {
-        // A long outage must not age its own evidence out.
-        let in_outage = self.is_outage;
+        // A long outage must not age its own evidence out. While some host works, though, the dead ones must.
+        let in_outage = self.is_outage && self.hosts.values().all(|host| now.since(host.healthy_at) >= DAY);
         self.hosts.retain(|_, host| now.since(if in_outage { host.tried_at } else { host.healthy_at }) < RECENTLY);
         let is_most = |unreachable: usize, reached: usize| unreachable > reached.max(MIN_HOSTS / 2);
         let unreachable = self.hosts.values().filter(|host| host.unreachable_since.is_some()).count();
@@ -65,7 +67,15 @@ impl OutageWatch {
                 is_most(unreachable, reached)
             })
         };
+        self.began_at = self.is_outage.then(|| self.began_at.unwrap_or(now));
+        self.is_worth_an_alert =
+            self.began_at.is_some_and(|at| unreachable * 2 > self.hosts.len() || now.since(at) >= MINUTE);
         self.is_outage
+    }
+
+    /// Six hosts of a thousand can fail in one instant by chance. That spares them for the instant, but wakes nobody.
+    pub fn is_worth_an_alert(&self) -> bool {
+        self.is_worth_an_alert
     }
 }
 
@@ -99,6 +109,25 @@ mod tests {
         assert!(watch.assess(Time(3)));
         (50..58).for_each(|n| watch.succeeded(&n.to_string(), Time(4)));
         assert!(!watch.assess(Time(5)));
+    }
+
+    #[test]
+    fn a_few_of_many_are_worth_an_alert_only_if_it_lasts() {
+        let mut watch = watch(100, 8);
+        assert!(watch.assess(Time(3)) && !watch.is_worth_an_alert());
+        assert!(watch.assess(Time(3) + MINUTE) && watch.is_worth_an_alert());
+    }
+
+    #[test]
+    fn hosts_that_died_for_good_stop_counting_while_others_work() {
+        let mut watch = watch(11, 6);
+        let verdicts = (1..=8).map(|day| {
+            let now = Time(2) + DAY * day;
+            (0..6).for_each(|n| watch.failed(&n.to_string(), now, true));
+            (6..11).for_each(|n| watch.succeeded(&n.to_string(), now));
+            watch.assess(now)
+        });
+        assert_eq!(verdicts.filter(|is_outage| *is_outage).count(), 6);
     }
 
     #[test]

@@ -78,7 +78,10 @@ impl Selection {
             }
             TaskKind::BulkReplay => history.last().is_some_and(|latest| {
                 let channel = self.channel.clone().map(|channel| vec![channel]);
-                Subscription { event_types: self.event_types.clone(), channels: channel }.wants(event_type, channels)
+                // One open copy at most, or repeating the call would fill the disk.
+                !any(|past| past.state.is_open())
+                    && Subscription { event_types: self.event_types.clone(), channels: channel }
+                        .wants(event_type, channels)
                     && self.status.is_none_or(|status| latest.state.status() == status)
                     && self.status_class.is_none_or(|class| class.contains(latest.status_code))
             }),

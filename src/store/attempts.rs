@@ -130,8 +130,10 @@ impl Tx<'_> {
         self.run("UPDATE attempt SET reply = zeroblob(length(reply)), reply_removed = 1 WHERE id = ?", [id]).map(drop)
     }
 
-    pub fn erase_replies(&self, event_id: EventId) -> Result<()> {
+    /// Returns how many.
+    pub fn erase_replies(&self, event_id: EventId) -> Result<usize> {
         let sql = "SELECT a.id FROM delivery d JOIN attempt a ON a.delivery_id = d.id WHERE d.event_id = ? AND NOT a.reply_removed";
-        self.values(sql, [event_id.key])?.into_iter().try_for_each(|id| self.erase_reply(id))
+        let ids = self.values(sql, [event_id.key])?;
+        ids.iter().try_for_each(|id| self.erase_reply(*id)).map(|()| ids.len())
     }
 }

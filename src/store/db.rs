@@ -131,6 +131,9 @@ impl From<rusqlite::Error> for Error {
             Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::OutOfMemory) => {
                 Error::unavailable("database_unavailable", format!("The database cannot be used: {error}."))
             }
+            Some(ErrorCode::OperationInterrupted) => {
+                Error::invalid("query", "This would read too much history. Narrow the range of times.")
+            }
             _ => Error::internal(format!("database error: {error}")),
         }
     }

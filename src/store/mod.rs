@@ -26,7 +26,7 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -47,6 +47,7 @@ use crate::domain::error::Result;
 
 pub const DATABASE_FILE: &str = "redial.db";
 const IDLE_READERS: usize = 8;
+const STEPS_PER_DEADLINE_CHECK: i32 = 10_000;
 
 pub struct Store {
     path: PathBuf,
@@ -86,11 +87,17 @@ impl Store {
 
     /// Runs `query` on one snapshot.
     pub fn read<T>(&self, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        self.read_until(None, query)
+    }
+
+    /// As `read`, but gives up at the deadline.
+    pub fn read_until<T>(&self, deadline: Option<Instant>, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
         let idle = self.idle_readers.lock().pop();
-        let db = idle.map_or_else(|| self.reader(), Ok)?;
+        let mut db = idle.map_or_else(|| self.reader(), Ok)?;
+        db.0.progress_handler(STEPS_PER_DEADLINE_CHECK, deadline.map(|deadline| move || Instant::now() > deadline))?;
         let result = db.snapshot(query);
         let mut idle = self.idle_readers.lock();
-        if idle.len() < IDLE_READERS {
+        if idle.len() < IDLE_READERS && db.0.is_autocommit() {
             idle.push(db);
         }
         result

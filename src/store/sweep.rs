@@ -13,6 +13,13 @@ const STEP_BYTES: u64 = 4 << 20;
 /// A notice that could not be sent in this time is no longer news.
 const MAIL_KEEP: Duration = Duration::from_secs(7 * DAY.as_secs());
 
+/// Roughly what goes with the event of `payload p`: its deliveries and attempts may outweigh it by far.
+macro_rules! event_bytes {
+    () => {
+        "length(p.body) + (SELECT coalesce(sum(512 + 1024 * attempt_count), 0) FROM delivery WHERE event_id = p.event_id)"
+    };
+}
+
 /// For each table but `event`: its name, its key, which rows are stale given ?1, and ?1.
 fn stale_rows(now: Time, keep: Duration) -> [(&'static str, &'static str, &'static str, i64); 10] {
     let (cutoff, old_keys) = (now - keep, first_key_at(now - keep));
@@ -55,8 +62,11 @@ impl Tx<'_> {
     /// payloads, deliveries and attempts. Returns the key to go on from.
     pub fn sweep_events(&self, first_key: i64, limit: usize) -> Result<i64> {
         let end_key = first_key_at(self.now - self.config.expiry.retention);
-        let sql =
-            "SELECT event_id, length(body) FROM payload WHERE event_id >= ? AND event_id < ? ORDER BY event_id LIMIT ?";
+        let sql = concat!(
+            "SELECT p.event_id, ",
+            event_bytes!(),
+            " FROM payload p WHERE p.event_id >= ? AND p.event_id < ? ORDER BY 1 LIMIT ?"
+        );
         let Some(last_key) = last_within_budget(self.all(sql, (first_key, end_key, limit), |row| row.try_into())?)
         else {
             return Ok(end_key);
@@ -80,7 +90,11 @@ impl Tx<'_> {
 
     /// One step of removing a deleted app. The last one removes the app itself.
     pub fn purge_app_step(&mut self, app_id: AppId, limit: usize) -> Result<()> {
-        let sql = "SELECT e.id, length(p.body) FROM event e JOIN payload p ON p.event_id = e.id WHERE e.app_id = ? ORDER BY e.id LIMIT ?";
+        let sql = concat!(
+            "SELECT e.id, ",
+            event_bytes!(),
+            " FROM event e JOIN payload p ON p.event_id = e.id WHERE e.app_id = ? ORDER BY 1 LIMIT ?"
+        );
         if let Some(last_key) = last_within_budget(self.all(sql, (app_id, limit), |row| row.try_into())?) {
             let sql =
                 "SELECT count(*) FROM event e CROSS JOIN delivery d INDEXED BY delivery_by_event ON d.event_id = e.id

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::db::{BUSY_TIMEOUT, Db};
 use crate::domain::error::Result;
 
-/// 16 MiB: long enough that a hot page is copied back once for many commits.
-const CHECKPOINT_PAGES: i32 = 4000;
+/// 24 MiB: long enough that a hot page is copied back once for many commits.
+const CHECKPOINT_PAGES: i32 = 6000;
 /// Publishing waits while a checkpoint waits for readers.
 const READER_PATIENCE: Duration = Duration::from_millis(20);
 

@@ -20,13 +20,23 @@ use crate::domain::ids::KeyMint;
 trait Command: Send {
     /// Whether to keep what it wrote.
     fn run(&mut self, tx: &mut Tx) -> bool;
-    fn answer(self: Box<Self>, commit: Result<()>);
+    fn answer(self: Box<Self>, commit: Result<()>, others: Answers);
+}
+
+/// Commands that are answered when this is dropped. Waking a thread is slow enough to matter, so the writer wakes
+/// one caller and leaves the rest to it.
+struct Answers(Vec<Box<dyn Command>>, Result<()>);
+
+impl Drop for Answers {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(|command| command.answer(self.1.clone(), Answers(Vec::new(), Ok(()))));
+    }
 }
 
 struct Call<F, T> {
     command: Option<F>,
     result: Option<Result<T>>,
-    caller: mpsc::SyncSender<Result<T>>,
+    caller: mpsc::SyncSender<(Result<T>, Answers)>,
 }
 
 impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Command for Call<F, T> {
@@ -35,10 +45,10 @@ impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Command for Call<F, T> {
         matches!(self.result, Some(Ok(_)))
     }
 
-    fn answer(self: Box<Self>, commit: Result<()>) {
+    fn answer(self: Box<Self>, commit: Result<()>, others: Answers) {
         // Even a refusal waits for the commit, as it may rest on what an earlier command of the batch wrote.
         let result = self.result.unwrap_or_else(|| Err(Error::internal("a write panicked")));
-        self.caller.send(commit.and(result)).ok();
+        self.caller.send((commit.and(result), others)).ok();
     }
 }
 
@@ -98,7 +108,7 @@ impl Writer {
             queue.commands.push(call);
         }
         self.0.arrived.notify_one();
-        match patience {
+        let (result, _others) = match patience {
             None => answer.recv().map_err(|_| stopped())?,
             Some(patience) => answer.recv_timeout(patience).map_err(|_| {
                 Error::unavailable(
@@ -106,7 +116,8 @@ impl Writer {
                     "The database cannot be written: the writer does not answer.",
                 )
             })?,
-        }
+        };
+        result
     }
 
     pub fn busy_for(&self) -> Duration {
@@ -161,7 +172,7 @@ impl WriterThread {
             }
             was_failing = outcome.is_err();
             let outcome = outcome.map(drop);
-            batch.into_iter().for_each(|command| command.answer(outcome.clone()));
+            batch.remove(0).answer(outcome.clone(), Answers(batch, outcome));
             self.wal.tend(&self.db);
         }
     }

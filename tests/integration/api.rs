@@ -223,7 +223,7 @@ fn metrics_count_what_happened() {
     ] {
         assert!(metrics.contains(&format!("\nredial_{line}\n")), "{line} is not in {metrics}");
     }
-    let rules = repo_file("packaging/prometheus-alerts.yml");
+    let rules = repo_file("packaging/examples/prometheus-alerts.yml");
     let used = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| word.starts_with("redial_"));
     assert!(used.inspect(|name| assert!(metrics.contains(&format!("\n{name}")), "{name}")).count() > 5);
 }

@@ -79,7 +79,8 @@ fn a_pause_cancels_a_long_queue_and_attempts_in_flight_schedule_nothing() {
 
 #[test]
 fn held_deliveries_go_on_when_access_returns_unless_they_outstayed() {
-    let (receiver, redial) = (Receiver::failing(), Embedded::start("delivery.poll_interval = '30d'\nfailing.warn_after = 'never'"));
+    let (receiver, redial) =
+        (Receiver::failing(), Embedded::start("delivery.poll_interval = '30d'\nfailing.warn_after = 'never'"));
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let id = redial.send("acme");
     redial.set_access("acme", false);

@@ -7,6 +7,7 @@ mod access;
 mod addresses;
 mod api;
 mod backups;
+mod chores;
 mod cli;
 mod crashes;
 mod failing;

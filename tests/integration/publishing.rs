@@ -160,3 +160,13 @@ fn a_batch_answers_in_order_and_an_invalid_item_refuses_it_whole() {
     redial.settle();
     assert_eq!(receiver.count(), 1);
 }
+
+#[test]
+fn a_small_batch_of_repeats_does_not_get_a_huge_answer() {
+    let redial = Embedded::start("retention.keep_unsubscribed = true");
+    let item = |padding: usize| json!({ "app": "acme", "application": { "name": "Acme" }, "eventType": "a", "eventId": "e", "payload": { "a": "x".repeat(padding) } });
+    redial.post("/app/acme/msg", item(1_000_000)).expect(202);
+    let answer = redial.post("/msg/batch", json!({ "events": vec![item(0); 1000] }));
+    assert!(answer.body.len() < 10 << 20);
+    assert_eq!(answer.expect(202)["data"][999]["duplicate"], true);
+}

@@ -41,10 +41,10 @@ fn each_kind_of_bulk_replay_picks_its_events() {
         ("catch-up", json!({ "until": "2027-01-04T09:30:00Z" }), "failed"),
         ("recover", json!({ "since": SINCE }), "failed"),
         ("replay-missing", json!({ "since": SINCE }), "before skipped"),
-        ("bulk-replay", json!({ "since": SINCE }), "cancelled delivered failed mended open skipped"),
+        ("bulk-replay", json!({ "since": SINCE }), "cancelled delivered failed mended skipped"),
         ("bulk-replay", json!({ "since": SINCE, "status": 0 }), "delivered mended"),
         ("bulk-replay", json!({ "since": SINCE, "statusCodeClass": 400 }), "cancelled"),
-        ("bulk-replay", json!({ "since": SINCE, "eventTypes": ["open", "f*"] }), "failed open"),
+        ("bulk-replay", json!({ "since": SINCE, "eventTypes": ["open", "f*"] }), "failed"),
     ] {
         let (receiver, redial) = (
             Receiver::start(),
@@ -166,4 +166,19 @@ fn a_customer_can_send_the_catalogues_example_but_no_payload_of_their_own() {
     customer.post(&path, json!({ "eventType": "a", "exampleIndex": 1 })).expect(202);
     customer.post(&path, json!({ "eventType": "a" })).expect(429);
     assert_eq!(receiver.await_requests(1)[0].json(), json!({ "n": 1 }));
+}
+
+#[test]
+fn a_replayed_test_is_still_a_test() {
+    let (receiver, redial) = (Receiver::failing(), Embedded::start(""));
+    let endpoint = redial.endpoint("acme", receiver.url("/"));
+    let id = text(&redial.post(&format!("{endpoint}/test"), "").expect(200)["msgId"]);
+    redial.resend(&endpoint, &id).expect(202);
+    redial.advance("1h");
+    assert_eq!(
+        (redial.states(&endpoint), redial.field(&endpoint, "failureCount")),
+        (json!(["failed", "failed"]), json!(0))
+    );
+    redial.set_hold(true);
+    redial.resend(&endpoint, &id).expect_error(409, "on_hold");
 }

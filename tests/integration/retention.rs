@@ -113,7 +113,7 @@ fn deleting_an_app_really_deletes_its_data_and_no_others() {
     let (receiver, redial) = (Receiver::start(), Embedded::start(""));
     redial.endpoint_with("doomed", json!({ "url": receiver.url("/"), "headers": { "X-Key": "marker-header" } }));
     let other = redial.endpoint("other", receiver.url("/"));
-    let event = |n: usize| json!({ "app": if n % 3 == 0 { "other" } else { "doomed" }, "eventType": "a", "payload": { "a": if n % 3 == 0 { "-" } else { "marker" }.repeat(n % 90) } });
+    let event = |n: usize| json!({ "app": if n.is_multiple_of(3) { "other" } else { "doomed" }, "eventType": "a", "payload": { "a": if n.is_multiple_of(3) { "-" } else { "marker" }.repeat(n % 90) } });
     let publish =
         || redial.post("/msg/batch", json!({ "events": (0..900).map(event).collect::<Vec<_>>() })).expect(202);
     publish();

@@ -1,5 +1,7 @@
 //! One authenticated request, and the ways in which a handler reads and writes for it.
 
+use std::time::{Duration, Instant};
+
 use serde::Deserialize;
 
 use super::body;
@@ -10,6 +12,9 @@ use crate::store::{Db, Tx};
 use crate::web::http::{Request, Response};
 use crate::web::query::Query;
 use crate::web::scope::Scope;
+
+/// Customers share a few threads, so none may keep one for long.
+const CUSTOMER_READ_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Call<'a> {
     pub engine: &'a Engine,
@@ -34,7 +39,8 @@ impl<'a> Call<'a> {
     }
 
     pub fn read<T>(&self, query: impl FnOnce(&Db, &Scope) -> Result<T>) -> Result<T> {
-        self.engine.store.read(|db| query(db, &self.scope))
+        let deadline = (!self.scope.caller.is_operator()).then(|| Instant::now() + CUSTOMER_READ_LIMIT);
+        self.engine.store.read_until(deadline, |db| query(db, &self.scope))
     }
 
     /// Commits a change, unless this request's idempotency key already has. Either way returns the first receipt.

@@ -133,8 +133,8 @@ fn check_retention(place: &str, count: Option<u32>, unit: Duration, config: &Con
     Ok(())
 }
 
-fn view(Accepted { id, fate, labels, payload }: Accepted, with_content: bool) -> Result<MessageOut> {
-    let mut message = MessageOut::new(id, labels, with_content.then_some(payload))?;
+fn view(Accepted { id, fate, labels, content }: Accepted, with_content: bool) -> Result<MessageOut> {
+    let mut message = MessageOut::new(id, labels, content.filter(|_| with_content))?;
     message.stored = matches!(fate, Fate::Stored | Fate::Duplicate);
     message.duplicate = (fate == Fate::Duplicate).then_some(true);
     message.reason = match fate {

@@ -31,12 +31,14 @@ pub enum Lane {
     Operator,
     /// May wait for DNS, a test event or a backup.
     OperatorSlow,
-    Customer,
+    Portal,
+    /// Apart from the portal, because a filter in the API may read a long history.
+    CustomerApi,
     CustomerSlow,
 }
 
 /// In the order of `Lane`.
-const LINKS: [usize; 7] = [40, 4, 2, 4, 8, 2, 12];
+const LINKS: [usize; 8] = [40, 4, 2, 4, 8, 2, 2, 12];
 
 pub fn link_count() -> usize {
     LINKS.iter().sum()
@@ -55,7 +57,8 @@ impl Lane {
         match path {
             "/api/v1/health" | "/api/v1/health/ping" => Lane::Health,
             _ if is_customer && may_be_slow => Lane::CustomerSlow,
-            _ if is_customer => Lane::Customer,
+            _ if path.starts_with("/portal") => Lane::Portal,
+            _ if is_customer => Lane::CustomerApi,
             "/api/v1/msg/batch" => Lane::Batch,
             _ if is_publish => Lane::Publish,
             _ if may_be_slow => Lane::OperatorSlow,
@@ -69,7 +72,7 @@ impl Lane {
             Lane::Publish => 2 * config.limits.payload_bytes + (64 << 10),
             Lane::Batch => MAX_BATCH_BYTES,
             Lane::Operator | Lane::OperatorSlow => 1 << 20,
-            Lane::Customer | Lane::CustomerSlow => 512 << 10,
+            Lane::Portal | Lane::CustomerApi | Lane::CustomerSlow => 512 << 10,
             Lane::Health => 0,
         }
     }

@@ -1,0 +1,41 @@
+import subprocess
+
+import pytest
+from harness import Receiver, Redial
+
+
+@pytest.fixture
+def start_redial(tmp_path):
+    started = []
+
+    def start(settings="", **options):
+        started.append(Redial(tmp_path, settings, **options))
+        return started[-1]
+
+    yield start
+    for redial in started:
+        redial.process.kill()
+        redial.process.wait()
+
+
+@pytest.fixture
+def receiver():
+    receiver = Receiver()
+    yield receiver
+    receiver.shutdown()
+    receiver.server_close()
+
+
+@pytest.fixture
+def spawn():
+    """Starts a process that ends with the test."""
+    processes = []
+
+    def start(*command, **options):
+        processes.append(subprocess.Popen([str(word) for word in command], **options))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.terminate()
+        process.wait()

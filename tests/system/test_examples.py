@@ -1,0 +1,72 @@
+"""The code that the docs and the portal hand out."""
+
+import json
+import runpy
+import shutil
+import sqlite3
+
+import outbox
+import pytest
+from harness import REPO, run
+
+EXAMPLES = REPO / "src/web/pages/portal/examples"
+NODE_MAIN = """
+const [secret, body, headers] = process.argv.slice(2);
+try { verify(secret, body, JSON.parse(headers)); console.log("true"); } catch { console.log("false"); }
+"""
+GO_MAIN = """package main
+import ("encoding/json"; "fmt"; "net/http"; "os")
+func main() {
+    var given map[string]string
+    json.Unmarshal([]byte(os.Args[3]), &given)
+    headers := http.Header{}
+    for name, value := range given { headers.Set(name, value) }
+    fmt.Println(Verify(os.Args[1], []byte(os.Args[2]), headers))
+}
+"""
+
+
+def test_the_verification_examples_accept_only_what_is_genuine(start_redial, receiver, tmp_path):
+    redial = start_redial()
+    path = redial.endpoint("acme", receiver.url)
+    secret = redial.call("GET", f"{path}/secret")["key"]
+    redial.call("POST", f"{path}/secret/rotate", {})
+    redial.publish("acme")
+    request = receiver.await_requests(1)[0]
+
+    for example in EXAMPLES.iterdir():
+        assert example.read_text() in (REPO / "docs/receiving.md").read_text()
+    (tmp_path / "node_modules").symlink_to(REPO / "tests/clients/node_modules")
+    (tmp_path / "main.mjs").write_text((EXAMPLES / "verify.mjs").read_text() + NODE_MAIN)
+    (tmp_path / "main.go").write_text(GO_MAIN)
+    shutil.copy(EXAMPLES / "verify.go", tmp_path)
+    run("go", "build", "-o", "go-verify", "main.go", "verify.go", cwd=tmp_path)
+    for body, verdict in [(request.body.decode(), "true\n"), ('{"n": 2}', "false\n")]:
+        for program in [["node", "main.mjs"], ["./go-verify"]]:
+            assert run(*program, secret, body, json.dumps(request.headers), cwd=tmp_path) == verdict
+    verify = runpy.run_path(EXAMPLES / "verify.py")["verify"]
+    assert verify(secret, request.body, request.headers) == {"n": 1}
+    with pytest.raises(Exception, match="signature"):
+        verify(secret, b'{"n": 2}', request.headers)
+
+
+def test_the_outbox_survives_downtime_and_a_crash_of_the_relay(start_redial, receiver):
+    redial, db = start_redial(), sqlite3.connect(":memory:")
+    redial.endpoint("acme", receiver.url)
+    redial.stop()
+    db.execute(outbox.SCHEMA)
+    outbox.enqueue(db, "acme", "rolled.back", {})
+    db.rollback()
+    with db:
+        for app in ["nobody", "acme", "acme"]:
+            outbox.enqueue(db, app, "order.paid", {"n": 1})
+    with pytest.raises(OSError):
+        outbox.relay(db, redial.url, redial.key)
+
+    redial, before_the_crash = start_redial(), sqlite3.connect(":memory:")
+    db.backup(before_the_crash)
+    for each in (db, before_the_crash):
+        outbox.relay(each, redial.url, redial.key)
+        assert each.execute("SELECT app, refusal LIKE '%not_found%' FROM outbox").fetchall() == [("nobody", 1)]
+    receiver.await_requests(2)
+    assert len(redial.call("GET", "/app/acme/msg")["data"]) == 2
