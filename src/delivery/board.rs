@@ -23,8 +23,8 @@ const MAX_UNWRITTEN: usize = 4096;
 /// A lane is read further once it is down to this many ready jobs.
 pub(super) const LOW_WATER_JOBS: usize = 8;
 /// Results wait this long for company, since nobody is waiting for their commit.
-const RESULT_LINGER: Duration = Duration::from_millis(10);
-const RESULTS_PER_COMMIT: usize = 512;
+const RESULT_LINGER: Duration = Duration::from_millis(25);
+const RESULTS_PER_COMMIT: usize = 1024;
 
 /// News for the dispatcher.
 #[derive(Default)]

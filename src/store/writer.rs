@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::db::{Db, Tx};
 use super::effects::Effects;
@@ -16,6 +16,9 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::KeyMint;
+
+/// An idle server must still get expunged content out of its WAL, once the reader that was in the way has gone.
+const SCRUB_RETRY: Duration = Duration::from_secs(1);
 
 trait Command: Send {
     /// Whether to keep what it wrote.
@@ -76,11 +79,11 @@ impl Writer {
         config: Arc<Config>,
         clock: Arc<dyn Clock>,
         on_commit: Box<dyn Fn(&Effects) + Send>,
-    ) -> Result<(Writer, impl FnOnce() + Send)> {
+    ) -> anyhow::Result<(Writer, impl FnOnce() + Send)> {
         let shared = Arc::new(Shared { backlog: db.count_open()?.into(), ..Shared::default() });
         let thread = WriterThread {
             keys: KeyMint::after(db.newest_key()?),
-            wal: Wal::watch(&mut db)?,
+            wal: Wal::watch(&mut db, &config.data_dir.join(super::DATABASE_FILE))?,
             space: Space::new(&config),
             shared: shared.clone(),
             db,
@@ -177,14 +180,18 @@ impl WriterThread {
         }
     }
 
-    fn next_batch(&self) -> Option<Vec<Box<dyn Command>>> {
+    fn next_batch(&mut self) -> Option<Vec<Box<dyn Command>>> {
         let mut queue = self.shared.queue.lock();
         queue.busy_since = None;
         while queue.commands.is_empty() {
             if queue.closed {
                 return None;
             }
-            self.shared.arrived.wait(&mut queue);
+            if !self.wal.needs_scrub() {
+                self.shared.arrived.wait(&mut queue);
+            } else if self.shared.arrived.wait_for(&mut queue, SCRUB_RETRY).timed_out() {
+                MutexGuard::unlocked(&mut queue, || self.wal.scrub(&self.db));
+            }
         }
         queue.busy_since = Some(Instant::now());
         Some(std::mem::take(&mut queue.commands))

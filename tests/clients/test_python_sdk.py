@@ -150,6 +150,7 @@ def test_replays_and_their_tasks(svix, receiver):
 
     assert sent_by(svix.endpoint.recover("acme", target.id, models.RecoverIn(since=naive_since))) == 1
     assert sent_by(svix.endpoint.replay_missing("acme", target.id, models.ReplayIn(since=naive_since))) == 1
+    await_attempts(svix, target.id, 3)
     assert sent_by(svix.endpoint.bulk_replay("acme", target.id, models.BulkReplayIn(since=naive_since))) == 2
     svix.message_attempt.resend("acme", failed.id, target.id)
     await_attempts(svix, target.id, 6)
@@ -228,7 +229,11 @@ def test_every_list_pages_in_both_directions(svix, receiver):
         (svix.message.list, ("acme",), message.MessageListOptions),
         (svix.event_type.list, (), event_type.EventTypeListOptions),
         (svix.background_task.list, (), background_task.BackgroundTaskListOptions),
-        (svix.operational_webhook.endpoint.list, (), operational_webhook_endpoint.OperationalWebhookEndpointListOptions),
+        (
+            svix.operational_webhook.endpoint.list,
+            (),
+            operational_webhook_endpoint.OperationalWebhookEndpointListOptions,
+        ),
         (attempts.list_by_endpoint, of_endpoint, kinds.MessageAttemptListByEndpointOptions),
         (attempts.list_by_msg, of_event, kinds.MessageAttemptListByMsgOptions),
         (attempts.list_attempted_messages, of_endpoint, kinds.MessageAttemptListAttemptedMessagesOptions),

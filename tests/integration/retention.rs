@@ -87,7 +87,10 @@ fn expunged_content_is_never_sent_and_leaves_no_trace_on_disk() {
     redial.settle();
     for uid in ["small", "large"] {
         assert!(is_on_disk(&redial, &format!("marker-{uid}")));
+        let reader = redial.home.database();
+        reader.execute_batch("BEGIN; SELECT count(*) FROM event").unwrap();
         redial.delete(&format!("/app/acme/msg/{uid}/content")).expect(204);
+        reader.execute_batch("COMMIT").unwrap();
         wait_until("the WAL to be emptied", || !is_on_disk(&redial, &format!("marker-{uid}")));
         assert_eq!(redial.field(&format!("/app/acme/msg/{uid}"), "payload"), json!({ "expired": true }));
         redial.resend(&endpoint, uid).expect_error(409, "content_removed");

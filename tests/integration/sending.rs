@@ -10,7 +10,7 @@ use crate::support::*;
 const PAYLOAD: &str = "{\"z\": 1,  \"a\":9007199254740993,\n\t\"price\":1.10, \"note\":\"🎉 \\u00e9\"}";
 
 /// By another HMAC implementation than the sender's.
-fn verifies(request: &Message, secret: &Value) -> bool {
+pub fn verifies(request: &Message, secret: &Value) -> bool {
     let key = hmac::Key::new(hmac::HMAC_SHA256, &BASE64_STANDARD.decode(&text(secret)["whsec_".len()..]).unwrap());
     let prefix = format!("{}.{}.", request.header("webhook-id").unwrap(), request.header("webhook-timestamp").unwrap());
     let expected =

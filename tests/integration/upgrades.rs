@@ -1,1 +1,101 @@
+//! Databases of released formats must open whole in every later version.
 
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn home_with_format_1(settings: &str) -> Home {
+    let home = Home::new(settings);
+    fs::create_dir(home.path("data")).unwrap();
+    fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.db"), home.path("data/redial.db")).unwrap();
+    home
+}
+
+/// Later versions may add fields.
+#[track_caller]
+fn assert_includes(actual: &Value, expected: &Value) {
+    match expected {
+        Value::Object(fields) => {
+            // Advice may be reworded.
+            fields
+                .iter()
+                .filter(|(name, _)| *name != "failureHint")
+                .for_each(|(name, value)| assert_includes(&actual[name], value));
+        }
+        Value::Array(items) => {
+            assert_eq!(actual.as_array().map(Vec::len), Some(items.len()), "{actual}");
+            items.iter().enumerate().for_each(|(index, item)| assert_includes(&actual[index], item));
+        }
+        _ => assert_eq!(actual, expected),
+    }
+}
+
+#[test]
+fn format_1_opens_whole_and_goes_on_delivering() {
+    let facts: Value = serde_json::from_str(&repo_file("tests/fixtures/format-1.json")).unwrap();
+    let (receiver, mail) = (Receiver::start(), MailServer::start());
+    let redial =
+        Embedded::start_in(home_with_format_1(&mail.settings()), true, text(&facts["writtenAt"]).parse().unwrap());
+    for (path, expected) in facts["reads"].as_object().unwrap() {
+        assert_includes(&redial.get(path).expect(200), expected);
+    }
+    let database = redial.home.database();
+    for table in ["app", "endpoint", "event", "payload", "attempt", "hold", "session"] {
+        assert_eq!(json!(count(&database, table)), facts["rows"][table], "{table}");
+    }
+    redial.with_token(&text(&facts["portalToken"])).get("/app/acme").expect(200);
+    let repeat = redial.with_token(&text(&facts["publishKey"])).post_once(
+        "k",
+        "/app/acme/msg",
+        json!({ "eventType": "order.new", "payload": {} }),
+    );
+    assert_eq!(repeat.expect(202)["id"], facts["queued"]);
+
+    // It is on hold, so the fixture's own addresses are never dialled.
+    for app in ["acme", "busy"] {
+        for endpoint in redial.list(&format!("/app/{app}/endpoint")) {
+            let path = format!("/app/{app}/endpoint/{}", text(&endpoint["id"]));
+            redial.patch(&path, json!({ "url": receiver.url(&format!("/{app}")) })).expect(200);
+        }
+    }
+    redial.set_hold(false);
+    redial.advance("1h");
+    let requests = receiver.seen().requests.clone();
+    let sent =
+        |name: &str| requests.iter().find(|request| request.header("webhook-id") == facts[name].as_str()).unwrap();
+    assert_eq!(
+        ["webhook-attempt", "content-type", "x-key"].map(|name| sent("retrying").header(name)),
+        [Some("2"), Some("text/csv"), Some("k")]
+    );
+    assert!(sent("retrying").text() == "a,b" && crate::sending::verifies(sent("queued"), &facts["oldSecret"]));
+    assert_eq!(requests.len(), 2 + 1100, "the replay ran to its end, and nothing that the pause cancelled was sent");
+    assert_eq!((mail.to("dev@acme.test").len(), redial.status("backlog")), (1, json!(0)));
+    assert_intact(&database);
+}
+
+#[test]
+fn an_upgraded_schema_equals_a_fresh_one() {
+    let describe = |home: Home| -> Vec<String> {
+        let home = Redial::start_in(home).stop();
+        let database = home.database();
+        let sql = "SELECT json_array(t.name, t.wr, t.strict, c.name, c.type, c.\"notnull\", c.dflt_value, c.pk)
+                   FROM pragma_table_list t, pragma_table_xinfo(t.name) c
+                   UNION SELECT json_array(t.name, k.\"table\", k.\"from\", k.on_delete) FROM pragma_table_list t, pragma_foreign_key_list(t.name) k
+                   UNION SELECT sql FROM sqlite_schema WHERE type <> 'table' AND sql IS NOT NULL
+                   UNION SELECT 'format ' || user_version FROM pragma_user_version";
+        database.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    };
+    // On hold, so nothing is dialled.
+    assert_eq!(describe(home_with_format_1("")), describe(Home::new("")));
+}
+
+#[test]
+fn a_newer_database_is_refused_untouched() {
+    let home = Redial::start("").stop();
+    home.database().pragma_update(None, "user_version", 999).unwrap();
+    let before = fs::read(home.path("data/redial.db")).unwrap();
+    home.run(&["serve"]).fails_with("it has format 999");
+    assert!(fs::read(home.path("data/redial.db")).unwrap() == before);
+}

@@ -78,7 +78,14 @@ def test_with_the_socket_held_open_a_restart_refuses_no_publish(start_redial, re
     redial.endpoint("acme", receiver.url)
     redial.stop()
     pass_socket = "import os, sys; os.dup2(0, 3); os.environ.update(LISTEN_FDS='1', LISTEN_PID=str(os.getpid()));"
-    serve = [sys.executable, "-c", pass_socket + "os.execv(sys.argv[1], sys.argv[1:])", *redial.command, "serve", "--dev"]
+    serve = [
+        sys.executable,
+        "-c",
+        pass_socket + "os.execv(sys.argv[1], sys.argv[1:])",
+        *redial.command,
+        "serve",
+        "--dev",
+    ]
     statuses, stop = [], threading.Event()
 
     def publish_on_kept_connections():
@@ -131,9 +138,17 @@ def test_the_proxy_exposes_only_the_portal(start_redial, receiver, spawn, open_p
 
     context = ssl.create_default_context()
     ca.configure_trust(context)
-    for path in ["/api/v1/health", "/console", "/metrics", "/portal/../api/v1/health", "/api/v1/app/..%2f..%2f..%2fportal"]:
+    for path in [
+        "/api/v1/health",
+        "/console",
+        "/metrics",
+        "/portal/../api/v1/health",
+        "/api/v1/app/..%2f..%2f..%2fportal",
+    ]:
         connection = http.client.HTTPConnection("hooks.test", port)
-        connection.sock = context.wrap_socket(socket.create_connection(("127.0.0.1", port)), server_hostname="hooks.test")
+        connection.sock = context.wrap_socket(
+            socket.create_connection(("127.0.0.1", port)), server_hostname="hooks.test"
+        )
         connection.request("GET", path, headers={"Authorization": f"Bearer {redial.key}"})
         response = connection.getresponse()
         assert response.status in (401, 404) and "json" not in response.getheader("content-type", ""), path
