@@ -76,7 +76,6 @@ impl Timer {
         let (mut commits_seen, mut was_failing) = (store.commit_count(), false);
         while !self.is_stopped() {
             let (began_at, began) = (clock.now(), Instant::now());
-            self.state.lock().rung = false;
             let result = pass(began_at);
             let others_write = store.commit_count() > commits_seen + 1;
             commits_seen = store.commit_count();
@@ -105,6 +104,7 @@ impl Timer {
             state.asleep = true;
             self.changed.wait_for(&mut state, until.since(clock.now()).min(CLOCK_CHECK));
         }
-        state.asleep = false;
+        // Only now, between rounds: a ring in mid-round may be about rows that the round has already passed.
+        (state.asleep, state.rung) = (false, false);
     }
 }

@@ -24,7 +24,7 @@ use crate::server::Server;
 const SETTINGS: &str = r#"
     listen = "127.0.0.1:0"
     delivery = { retry_schedule = ["5s", "15s", "45s"], poll_interval = "5s" }
-    failing = { warn_after = "1m", turn_off_after = "5h", turn_off_failures = 10 }
+    failing = { warn_after = "3h", turn_off_after = "5h", turn_off_failures = 10 }
     limits.test_cooldown = "3s"
     portal.name = "Paperplane"
 "#;

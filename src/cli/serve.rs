@@ -20,11 +20,15 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 pub fn run(options: &Options) -> Result<()> {
     let config = options.config()?;
     start_logging(config.log_format, config.log_level);
+    let configured = config.listen;
     let socket = listenfd::ListenFd::from_env().take_tcp_listener(0).context("cannot use the socket from systemd")?;
     run_until_signalled(
         || {
             let server = Server::start(config, socket, Arc::new(SystemClock), Arc::new(SystemDns))?;
             greet(server.config());
+            if configured.port() != 0 && configured != server.config().listen {
+                tracing::warn!(%configured, "the socket from systemd is not at `listen`, where the command line looks for it");
+            }
             Ok(server)
         },
         || {},

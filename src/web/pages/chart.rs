@@ -99,7 +99,7 @@ fn draw(bars: &[Bar], description: &str, time_pattern: &str, shows_events: bool)
     }
 }
 
-/// To one significant digit.
+/// To a round figure not far above.
 fn round_up(count: u64) -> u64 {
-    count.max(1).next_multiple_of(10_u64.pow(count.max(1).ilog10()))
+    count.max(1).next_multiple_of(10_u64.pow(count.max(1).ilog10()).div_ceil(2))
 }

@@ -77,7 +77,7 @@ pub fn copy_button(text: &str) -> Markup {
 
 pub fn copyable(text: impl ToString) -> Markup {
     let text = text.to_string();
-    html! { code { (text) } " " (copy_button(&text)) }
+    html! { span.copyable { code title=(text) { (text) } (copy_button(&text)) } }
 }
 
 pub fn chips(items: Option<&[String]>, if_none: &str) -> Markup {

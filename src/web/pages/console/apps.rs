@@ -38,7 +38,7 @@ pub fn list(visit: &Visit) -> Result<Response> {
                             td.lead { (app_link(app)) small { (app.profile.uid.as_deref().unwrap_or_default()) } }
                             td data-label="Endpoints" { (endpoint_summary(&db.endpoints_of(app.id)?)) }
                             td data-label="API access" { (access_badge(&app.profile)) }
-                            td.muted { (relative_time(app.id.created_at(), visit.now)) }
+                            td.muted data-label="Created" { (relative_time(app.id.created_at(), visit.now)) }
                             td.end { (portal_button(app.id, "", "small")) }
                         } } }
                     }
@@ -77,7 +77,7 @@ fn fields(visit: &Visit, profile: &AppProfile, error: Option<&Error>) -> Markup 
     let field = |name, label, help| Field { name, label, help, error };
     html! {
         (field("name", "Name", "").input("text", &visit.typed("name", &profile.name), ""))
-        (field("uid", "Uid", "Your own ID for this customer. It works wherever the app's ID does.")
+        (field("uid", "UID", "Your own ID for this customer. It works wherever the app's ID does.")
             .input("text", &visit.typed("uid", profile.uid.as_deref().unwrap_or_default()), "Optional"))
         (field("adminEmails", "Admin emails", "Told when an endpoint is failing or is turned off. One to a line.")
             .textarea(&visit.typed("adminEmails", profile.admin_emails.join("\n")), 3, ""))

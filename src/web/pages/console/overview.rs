@@ -74,7 +74,7 @@ fn failing(visit: &Visit, db: &Db, status: &Status) -> Result<Markup> {
                         td.tight { (endpoint_badge(endpoint)) }
                         td { @if let Some(failure) = &endpoint.streak.last_failure { (failure.message()) } }
                         td.end data-label="Failures" { (number(endpoint.streak.count.into())) }
-                        td { @if let Some(since) = endpoint.streak.since { (relative_time(since, visit.now)) } }
+                        td data-label="Since" { @if let Some(since) = endpoint.streak.since { (relative_time(since, visit.now)) } }
                         td.end { (portal_button(endpoint.app_id, &endpoint.id.to_string(), "small")) }
                     } } }
                 }

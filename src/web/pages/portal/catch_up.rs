@@ -95,7 +95,8 @@ fn offer(visit: &Visit, db: &Db, endpoint: &Endpoint, range: &Query) -> Result<M
                         @if endpoint.state == EndpointState::On {
                             div.row { button.primary { "Send them now" } a.button href=(endpoint_url(endpoint, "")) { "Not now" } }
                         } @else {
-                            span.muted { "Turn the endpoint on first." }
+                            span.muted { "The endpoint must be on first." }
+                            button.primary formaction=(endpoint_url(endpoint, "/switch")) name="to" value="on" { "Turn on" }
                         }
                     }
                 }

@@ -11,7 +11,7 @@ use crate::lifecycle::endpoints;
 use crate::store::{Db, DeliveryFilter};
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
-use crate::web::pages::widgets::{empty, endpoint_badge, heading, relative_time, success_rate};
+use crate::web::pages::widgets::{delivery_badge, empty, endpoint_badge, heading, relative_time, success_rate};
 use crate::web::pages::{Visit, redirect, refused};
 
 pub fn list(visit: &Visit) -> Result<Response> {
@@ -55,7 +55,9 @@ fn row(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
                 }
             }
             td.end data-label="Success" { (success_rate(&db.hourly(Some(endpoint.id), visit.now, 24)?)) }
-            td.end data-label="Last" { @if let Some(latest) = latest { (relative_time(latest.id.created_at(), visit.now)) } @else { "–" } }
+            td.end data-label="Last delivery" {
+                @if let Some(latest) = latest { (delivery_badge(latest.state)) " " (relative_time(latest.id.created_at(), visit.now)) } @else { "–" }
+            }
         }
     })
 }
