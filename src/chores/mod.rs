@@ -17,5 +17,7 @@ pub use self::timer::Timer;
 pub enum Pass {
     /// Run again as soon as publishing has had its turn.
     More,
+    /// Likewise, but nothing hangs on it and publishing is busy, so rest longer.
+    MoreAtLeisure,
     Done,
 }

@@ -12,6 +12,8 @@ use crate::store::{Store, Tx};
 
 const MIN_STEP_ROWS: usize = 250;
 const MAX_STEP_ROWS: usize = 4000;
+/// More events than this between two steps mean that publishing is busy.
+const BUSY_ARRIVALS: usize = 100;
 const ERASE_STEP_BYTES: usize = 4 << 20;
 /// What erasing a reply counts as.
 const REPLY_BYTES: usize = 2048;
@@ -21,6 +23,7 @@ pub struct Sweeper {
     /// Events before this key were deleted in this round, or wait for an open delivery.
     next_key: i64,
     events_stored_seen: u64,
+    round_began_with_bytes: Option<u64>,
     /// The deleted app that is being erased, and the key to go on from until that is done.
     erasing: Option<(AppId, Option<i64>)>,
 }
@@ -31,10 +34,13 @@ impl Sweeper {
         let (has_events, has_rows, deleted_app) = store.read(|db| {
             Ok((db.has_events_between(next_key, now - keep)?, db.has_stale_rows(now, keep)?, db.deleted_app()?))
         })?;
-        // A step grows with what arrived since the last one, so that no load outruns the sweeper.
-        let arrived = store.events_stored() - std::mem::replace(&mut self.events_stored_seen, store.events_stored());
+        let arrived =
+            (store.events_stored() - std::mem::replace(&mut self.events_stored_seen, store.events_stored())) as usize;
+        // A burst may grow the data by a twentieth. Past that a step outgrows what arrived, so no load outruns it.
+        let used_bytes = store.read(|db| db.used_bytes())?;
+        let must_keep_up = used_bytes > *self.round_began_with_bytes.get_or_insert(used_bytes) / 20 * 21;
         let step_rows =
-            if next_key == 0 { MIN_STEP_ROWS } else { (arrived as usize * 5 / 4).clamp(MIN_STEP_ROWS, MAX_STEP_ROWS) };
+            if must_keep_up { (arrived * 5 / 4).clamp(MIN_STEP_ROWS, MAX_STEP_ROWS) } else { MIN_STEP_ROWS };
         if has_events || has_rows {
             self.next_key = store.write(move |tx| {
                 if has_rows {
@@ -49,10 +55,10 @@ impl Sweeper {
         // Under steady load more events are always coming of age, so reaching the cutoff once ends the round.
         let caught_up = !has_events || self.next_key >= first_key_at(now - keep);
         if caught_up && !has_rows && deleted_app.is_none() {
-            self.next_key = 0;
+            (self.next_key, self.round_began_with_bytes) = (0, None);
             return Ok(Pass::Done);
         }
-        Ok(Pass::More)
+        Ok(if arrived > BUSY_ARRIVALS && !must_keep_up { Pass::MoreAtLeisure } else { Pass::More })
     }
 
     /// Content is erased in place before any row goes, because deleting rows moves their neighbours about.

@@ -15,6 +15,7 @@ const CLOCK_CHECK: Duration = Duration::from_secs(5);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 /// While others write too, a chore rests this many times as long as it worked.
 const REST_FACTOR: u32 = 4;
+const LEISURE_FACTOR: u32 = 5;
 const MAX_REST: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
@@ -83,6 +84,7 @@ impl Timer {
                 Ok(Pass::Done) => self.sleep(clock, began_at, began_at + interval),
                 Ok(Pass::More) if others_write => self.rest((began.elapsed() * REST_FACTOR).min(MAX_REST)),
                 Ok(Pass::More) => {}
+                Ok(Pass::MoreAtLeisure) => self.rest((began.elapsed() * REST_FACTOR).min(MAX_REST) * LEISURE_FACTOR),
                 Err(error) => {
                     if !was_failing {
                         tracing::warn!(%error, chore = std::thread::current().name(), "a chore failed and will be tried again");

@@ -15,7 +15,7 @@ const COLUMNS: Columns = &[
     ("UID", "uid"),
     ("STATE", "state"),
     ("URL", "url"),
-    ("EVENT TYPES", "eventTypes"),
+    ("ONLY TYPES", "eventTypes"),
     ("FAILURES", "failureCount"),
 ];
 

@@ -81,9 +81,13 @@ fn send_one(client: &Client, args: &Args, options: &Options) -> Result<()> {
 /// One event of the API from a payload or a whole record, with the arguments filling in what it lacks.
 fn to_request(args: &Args, text: &str) -> Result<String> {
     let text = text.trim_start_matches('\u{feff}').trim();
-    let parsed: Box<RawValue> = serde_json::from_str(text)
-        .map_err(|error| anyhow!("not valid JSON: {}", error.to_string().replace("line 1 ", "")))?;
-    ensure!(text.starts_with('{'), "expected a JSON object");
+    ensure!(text.starts_with('{'), "expected one JSON object, not {:?}", text.chars().take(30).collect::<String>());
+    let parsed: Box<RawValue> = serde_json::from_str(text).map_err(|error| {
+        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let near: String =
+            line[line.floor_char_boundary(error.column().saturating_sub(10))..].chars().take(20).collect();
+        anyhow!("not valid JSON: {}, near {near:?}", error.to_string().replace("line 1 ", ""))
+    })?;
     let mut record: Record =
         if args.event_type.is_some() { [("payload".into(), parsed)].into() } else { serde_json::from_str(text)? };
     if let Some(unknown) = record.keys().find(|name| !FIELDS.contains(&name.as_str())) {

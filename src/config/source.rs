@@ -43,7 +43,10 @@ impl Source {
         let table = text.parse().map_err(|error: toml::de::Error| {
             let line =
                 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count();
-            anyhow!("{origin}, line {line}, is not valid TOML: {}", error.message())
+            let odd =
+                text.lines().nth(line - 1).and_then(|line| line.chars().find(|c| c.is_whitespace() && !c.is_ascii()));
+            let hint = odd.map_or(String::new(), |space| format!("; it holds the unusual space {space:?}"));
+            anyhow!("{origin}, line {line}, is not valid TOML: {}{hint}", error.message())
         })?;
         let mut file = Source::default();
         file.add_table("", table, origin)?;

@@ -204,9 +204,13 @@ impl Sender {
         let delivery = &self.network.config.delivery;
         let (head, body) = response.into_parts();
         let mut bytes = Vec::new();
-        // One byte more tells a reply of exactly the limit from a longer one.
-        let unfinished =
-            body.into_reader().take(MAX_REPLY_BYTES as u64 + 1).read_to_end(&mut bytes).err().map(ureq::Error::from);
+        // Where it matters, one byte more tells a reply of exactly the limit from a longer one.
+        let unfinished = body
+            .into_reader()
+            .take(MAX_REPLY_BYTES as u64 + u64::from(delivery.strict_reply))
+            .read_to_end(&mut bytes)
+            .err()
+            .map(ureq::Error::from);
         let timed_out = unfinished.as_ref().is_some_and(is_timeout);
         let flaw = match unfinished {
             _ if bytes.len() > MAX_REPLY_BYTES => Some(FailureReason::ReplyTooLarge.into()),

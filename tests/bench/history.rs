@@ -1,6 +1,7 @@
 //! Fills a stopped server's database with history, far faster than publishing could.
 
-use std::time::Duration;
+use std::io::Write;
+use std::time::{Duration, Instant};
 
 use redial::clock::{Clock, SystemClock};
 use redial::domain::ids::first_key_at;
@@ -44,5 +45,20 @@ impl History {
         );
         home.database().execute_batch(&sql).unwrap();
         std::fs::File::open(home.path("data/redial.db")).and_then(|file| file.sync_all()).unwrap();
+        await_quiet_disk(home);
+    }
+}
+
+/// After gigabytes have been written or deleted, a virtual disk stalls everyone's syncs for a while.
+fn await_quiet_disk(home: &Home) {
+    let (mut probe, began) = (std::fs::File::create(home.path("probe")).unwrap(), Instant::now());
+    let mut quiet_since = began;
+    while quiet_since.elapsed() < Duration::from_secs(6) && began.elapsed() < PATIENCE {
+        let started = Instant::now();
+        probe.write_all(&[0; 32_768]).and_then(|()| probe.sync_all()).unwrap();
+        if started.elapsed() > Duration::from_millis(20) {
+            quiet_since = Instant::now();
+        }
+        std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -82,7 +82,7 @@ pub fn overload() {
             format!("batches offered at {offered}/s"),
             Load { events: offered * 10, batch: 100, clients: 1500, per_s: Some(offered), ..Load::default() },
         ),
-        ("single events from 1,500 clients".into(), Load { events: 200_000, clients: 1500, ..Load::default() }),
+        ("single events from 3,000 clients".into(), Load { events: 200_000, clients: 3000, ..Load::default() }),
     ];
     for (name, load) in floods {
         let (redial, started) = (Redial::start(""), Instant::now());

@@ -64,6 +64,8 @@ fn send_checks_a_whole_file_first_and_names_the_line() {
         ("{\"event_type\": \"a\", \"payload\": {}}", "line 1203: unknown field \"event_type\""),
         ("{\"eventType\": \"a b\", \"payload\": {}}", "line 1203: eventType"),
         ("{\"eventType\": \"a\"}", "line 1203: payload"),
+        ("{\"eventType\": \"é\", \"payload\": {\"n\": NaN}}", "NaN"),
+        ("[", "line 1203: expected one JSON object"),
     ] {
         send(format!("{}\n  \r\n{bad}", good.repeat(1200))).fails_with(cause).fails_with("Nothing was sent");
     }

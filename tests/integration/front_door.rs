@@ -152,14 +152,12 @@ fn an_overloaded_lane_answers_503_with_retry_after_and_stores_only_what_it_accep
     let mut uploads: Vec<_> = (0..400)
         .map(|_| begin_upload(&redial, &format!("Content-Length: {}", EVENT.len()), EVENT.as_bytes()))
         .collect();
-    let shed = uploads.pop().unwrap().read().unwrap();
+    let mut replies = vec![uploads.pop().unwrap().read().unwrap()];
     drop(intruder);
-    shed.expect_error(503, "overloaded");
-    assert_eq!(shed.header("retry-after"), Some("1"));
-    let accepted = uploads
-        .iter_mut()
-        .filter_map(|upload| upload.read().unwrap().json()["id"].as_str().map(String::from))
-        .collect::<Vec<_>>();
-    receiver.await_ids(&accepted);
+    replies.extend(uploads.iter_mut().map(|upload| upload.read().unwrap()));
+    let (accepted, refused): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply.status() == 202);
+    assert!(refused.iter().all(|reply| reply.status() == 503 && reply.header("retry-after") == Some("1")));
+    assert!(refused.iter().any(|reply| reply.json()["code"] == "overloaded"));
+    receiver.await_ids(&accepted.iter().map(|reply| text(&reply.json()["id"])).collect::<Vec<_>>());
     assert_eq!(redial.list("/app/acme/msg").len(), accepted.len());
 }

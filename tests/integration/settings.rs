@@ -56,6 +56,7 @@ fn a_bad_setting_names_the_key_and_what_is_expected() {
         ("portal.frame_origins = ['https://a.example;script-src']", "portal.frame_origins"),
         ("portal.accent_color = 'red; }'", "a colour like"),
         ("mail.smtp_url = 'smtp://localhost'", "needs mail.from"),
+        ("listen\u{a0}= 'a'", "unusual space"),
         ("listen = ['a', 'b']", "not a list"),
         ("[delivery]\ntimeout = 5s", "line 2"),
     ] {

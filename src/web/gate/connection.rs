@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::{Gate, intake};
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
-const READ_BUFFER_BYTES: usize = 64 << 10;
+const READ_BUFFER_BYTES: usize = 40 << 10;
 const HEAD_LIMIT: Duration = Duration::from_secs(10);
 /// Longer than clients and proxies keep a connection, so that it is they who close it.
 const IDLE_LIMIT: Duration = Duration::from_secs(620);

@@ -20,6 +20,8 @@ use crate::domain::error::{Error, Result};
 pub const FREE_BODY_BYTES: usize = 16 << 10;
 const BODY_SILENCE_LIMIT: Duration = Duration::from_secs(10);
 const BODY_LIMIT: Duration = Duration::from_secs(60);
+/// Clients that retry at once would otherwise keep the gate too busy with refusals to accept anything.
+const SHED_DELAY: Duration = Duration::from_millis(100);
 /// The only headers that handlers read.
 const PASSED_HEADERS: [&str; 7] =
     ["authorization", "idempotency-key", "cookie", "origin", "sec-fetch-site", "sec-fetch-dest", "host"];
@@ -44,10 +46,14 @@ pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Resp
         let _budget = budget;
         its_gate.lanes.exchange(lane, request).await
     });
-    exchange.await.map_err(Error::internal).flatten().unwrap_or_else(|error| {
-        gate.engine.metrics.requests_shed.inc();
-        refusal(error)
-    })
+    match exchange.await.map_err(Error::internal).flatten() {
+        Ok(response) => response,
+        Err(error) => {
+            gate.engine.metrics.requests_shed.inc();
+            tokio::time::sleep(SHED_DELAY).await;
+            refusal(error)
+        }
+    }
 }
 
 async fn read_body(

@@ -19,7 +19,7 @@ use crate::web::http::bearer_token;
 
 const MAX_BATCH_BYTES: usize = 8 << 20;
 /// Past these, the answer is a quick 503.
-const MAX_WAITING: usize = 256;
+const MAX_WAITING: usize = 1024;
 const MAX_PUBLISH_WAIT: Duration = Duration::from_secs(1);
 const MAX_OTHER_WAIT: Duration = Duration::from_secs(10);
 

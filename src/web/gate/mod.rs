@@ -19,7 +19,7 @@ use crate::actions::Engine;
 
 const MAX_CONNECTIONS: u64 = 4096;
 /// All request bodies in memory, beyond the first `intake::FREE_BODY_BYTES` of each.
-const BODY_BUDGET_BYTES: usize = 96 << 20;
+const BODY_BUDGET_BYTES: usize = 64 << 20;
 const AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(50);
 const LISTEN_BACKLOG: i32 = 4096;
 
