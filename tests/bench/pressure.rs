@@ -40,9 +40,10 @@ pub fn backlog() {
             payload_bytes: 1024,
         };
         let (redial, endpoint) = with_history(&receiver.url(if action == "pausing" { "/hang" } else { "/" }), queued);
-        let arrival = Load::paced(100, 10).run(&redial).arrival;
+        let [first, second] = [(); 2].map(|()| Load::paced(100, 10).run(&redial).arrival);
         let kind = if action == "pausing" { "that hangs" } else { "that drains at full speed" };
-        println!("beside 1,000,000 queued for an endpoint {kind}: {arrival}; peak {}", megabytes(&redial, "VmHWM"));
+        println!("beside 1,000,000 queued for an endpoint {kind}: peak {}", megabytes(&redial, "VmHWM"));
+        println!("  the first 10 s after start: {first}\n  the next 10 s: {second}");
         let begin = || {
             if action == "pausing" {
                 redial.set_paused(&endpoint, true)

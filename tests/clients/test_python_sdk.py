@@ -1,6 +1,6 @@
 """Every call of the official Python SDK that Redial serves. Run once with each major version installed."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 
 import pytest
@@ -134,7 +134,7 @@ def test_endpoints_secrets_and_headers(svix, receiver):
 
 def test_replays_and_their_tasks(svix, receiver):
     target = add_endpoint(svix, receiver)
-    naive_since = datetime.now(timezone.utc).replace(tzinfo=None) - timedelta(minutes=5)
+    naive_since = datetime.now(UTC).replace(tzinfo=None) - timedelta(minutes=5)
 
     def sent_by(task):
         wait_for(lambda: svix.background_task.get(task.id).status != models.BackgroundTaskStatus.RUNNING)
@@ -214,7 +214,7 @@ def test_every_list_pages_in_both_directions(svix, receiver):
     events = [publish(svix) for _ in range(5)]
     for n, target in enumerate(targets):
         await_attempts(svix, target.id, 5)
-        svix.endpoint.recover("acme", target.id, models.RecoverIn(since=datetime.now(timezone.utc)))
+        svix.endpoint.recover("acme", target.id, models.RecoverIn(since=datetime.now(UTC)))
         svix.event_type.create(models.EventTypeIn(name=f"type{n}", description=""))
         svix.operational_webhook.endpoint.create(models.OperationalWebhookEndpointIn(url=receiver.url))
     for n in range(4):
