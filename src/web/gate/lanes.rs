@@ -10,16 +10,16 @@ use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::UnixStream;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 
+use super::line::Line;
 use crate::config::Config;
 use crate::domain::access::PORTAL_TOKEN_PREFIX;
 use crate::domain::error::{Error, Result};
 use crate::web::http::bearer_token;
 
 const MAX_BATCH_BYTES: usize = 8 << 20;
-/// Past these, the answer is a quick 503.
-const MAX_WAITING: usize = 1024;
+/// Past these, the answer is a 503.
 const MAX_PUBLISH_WAIT: Duration = Duration::from_secs(1);
 const MAX_OTHER_WAIT: Duration = Duration::from_secs(10);
 
@@ -81,8 +81,7 @@ impl Lane {
 struct Links {
     /// A stack: the link used last has the warmest thread.
     idle: Mutex<Vec<SendRequest<Full<Bytes>>>>,
-    turns: Semaphore,
-    places: Semaphore,
+    line: Line,
 }
 
 pub struct Lanes {
@@ -101,11 +100,7 @@ impl Lanes {
                 tokio::spawn(connection);
                 idle.push(link);
             }
-            lanes.push(Links {
-                idle: Mutex::new(idle),
-                turns: Semaphore::new(count),
-                places: Semaphore::new(count + MAX_WAITING),
-            });
+            lanes.push(Links { idle: Mutex::new(idle), line: Line::new(count) });
         }
         Ok(Lanes { lanes, broken: Notify::new() })
     }
@@ -114,9 +109,8 @@ impl Lanes {
         let overloaded =
             || Error::unavailable("overloaded", "Too many requests are waiting. Nothing was done; try again shortly.");
         let links = &self.lanes[lane as usize];
-        let _place = links.places.try_acquire().map_err(|_| overloaded())?;
         let patience = if matches!(lane, Lane::Publish | Lane::Batch) { MAX_PUBLISH_WAIT } else { MAX_OTHER_WAIT };
-        let _turn = tokio::time::timeout(patience, links.turns.acquire()).await.map_err(|_| overloaded())?;
+        let _turn = links.line.turn(patience).await.ok_or_else(overloaded)?;
         let mut link = links.idle.lock().pop().ok_or_else(overloaded)?;
         let exchange = async {
             link.ready().await?;

@@ -4,6 +4,7 @@
 mod connection;
 mod intake;
 mod lanes;
+mod line;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
