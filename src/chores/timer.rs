@@ -87,7 +87,8 @@ impl Timer {
                 Ok(Pass::MoreAtLeisure) => self.rest((began.elapsed() * REST_FACTOR).min(MAX_REST) * LEISURE_FACTOR),
                 Err(error) => {
                     if !was_failing {
-                        tracing::warn!(%error, chore = std::thread::current().name(), "a chore failed and will be tried again");
+                        let thread = std::thread::current();
+                        tracing::warn!(%error, chore = thread.name(), "a chore failed and will be tried again");
                     }
                     self.rest(AFTER_ERROR);
                 }

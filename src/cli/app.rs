@@ -38,7 +38,8 @@ pub enum Command {
         #[arg(long, value_name = "EMAIL", value_delimiter = ',')]
         admin_email: Option<Vec<String>>,
         /// While off, publishing is refused and open deliveries are held
-        #[arg(long, value_name = "on|off", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+        #[arg(long, value_name = "on|off", hide_possible_values = true)]
+        #[arg(value_parser = clap::builder::BoolishValueParser::new())]
         api_access: Option<bool>,
     },
     /// Delete an app and all its data

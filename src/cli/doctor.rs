@@ -51,7 +51,13 @@ pub fn run(options: &Options) -> Result<()> {
         ),
     };
     if options.json {
-        let checks: Vec<_> = findings.iter().map(|(name, each)| json!({ "check": name, "verdict": each.verdict.as_str().to_lowercase(), "detail": each.detail, "remedy": each.remedy })).collect();
+        let checks: Vec<_> = findings
+            .iter()
+            .map(|(name, each)| {
+                let verdict = each.verdict.as_str().to_lowercase();
+                json!({ "check": name, "verdict": verdict, "detail": each.detail, "remedy": each.remedy })
+            })
+            .collect();
         let settings: serde_json::Map<_, _> = settings
             .iter()
             .map(|each| (each.key.into(), json!({ "value": each.value, "from": each.origin })))

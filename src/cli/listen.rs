@@ -47,7 +47,9 @@ pub fn run(args: Args, options: &Options) -> Result<()> {
         let (headers, body): (Map<String, Value>, _) =
             (head.headers.iter().map(header).collect(), String::from_utf8_lossy(&body));
         let report = if as_json {
-            json!({ "method": head.method.as_str(), "path": head.uri.to_string(), "headers": headers, "body": body, "signature": signature }).to_string()
+            let (method, path) = (head.method.as_str(), head.uri.to_string());
+            json!({ "method": method, "path": path, "headers": headers, "body": body, "signature": signature })
+                .to_string()
         } else {
             let headers: String = headers.iter().map(|(name, value)| format!("  {name}: {}\n", cell(value))).collect();
             let body: String = body.lines().map(|line| format!("  {}\n", one_line(line))).collect();

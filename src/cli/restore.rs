@@ -56,7 +56,8 @@ pub fn run(args: Args, options: &Options) -> Result<()> {
 
     let kept = aside.as_ref().map_or(String::new(), |aside| format!(" The old database is in {}.", aside.display()));
     let text = format!(
-        "Restored.{kept}\nSending is on hold, because the backup may hold deliveries that have since gone out. Start Redial, then run `redial resume`."
+        "Restored.{kept}\nSending is on hold, because the backup may hold deliveries that have since gone out. \
+         Start Redial, then run `redial resume`."
     );
     options.say(
         &json!({ "restored": true, "onHold": true, "oldDatabase": aside.map(|aside| aside.display().to_string()) }),

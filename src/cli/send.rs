@@ -213,7 +213,12 @@ fn send_file(client: &Client, args: &Args, path: &Path, options: &Options) -> Re
 
     let Upload { stored, duplicate, unsubscribed, refused, .. } = upload;
     let refused_lines: Vec<_> = refused.iter().map(|(line, _)| line).collect();
-    let summary = json!({ "stored": stored, "duplicate": duplicate, "unsubscribed": unsubscribed, "refusedLines": refused_lines });
+    let summary = json!({
+        "stored": stored,
+        "duplicate": duplicate,
+        "unsubscribed": unsubscribed,
+        "refusedLines": refused_lines,
+    });
     options.say(
         &summary,
         format!(

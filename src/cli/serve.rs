@@ -102,7 +102,8 @@ fn greet(config: &Config) {
     let quoted_path = format!("'{}'", key_path.replace('\'', r"'\''"));
     let greeting = format!(
         "Redial {VERSION} is listening on {url}\n  Console:    {url}/console\n  Admin key:  {key_path}\n  \
-         Try it:     curl {url}/api/v1/app -H \"Authorization: Bearer $(cat {quoted_path})\" -d '{{\"name\": \"Acme\", \"uid\": \"acme\"}}'"
+         Try it:     curl {url}/api/v1/app -H \"Authorization: Bearer $(cat {quoted_path})\" \
+         -d '{{\"name\": \"Acme\", \"uid\": \"acme\"}}'"
     );
     print(greeting).ok();
 }

@@ -105,7 +105,11 @@ fn announce_exhausted(
     let details = json!({
         "msgId": event.id,
         "msgEventId": event.labels.uid,
-        "lastAttempt": { "id": attempt_id, "responseStatusCode": exchange.status_code.unwrap_or(0), "timestamp": exchange.started_at },
+        "lastAttempt": {
+            "id": attempt_id,
+            "responseStatusCode": exchange.status_code.unwrap_or(0),
+            "timestamp": exchange.started_at,
+        },
     });
     announce(tx, "message.attempt.exhausted", endpoint, details)
 }

@@ -43,7 +43,8 @@ impl Tx<'_> {
     }
 
     pub fn insert_portal_grant(&self, digest: &TokenDigest, grant: &PortalGrant) -> Result<()> {
-        let sql = "INSERT INTO session (digest, app_id, read_only, label, user_email, expires_at_ms) VALUES (?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO session (digest, app_id, read_only, label, user_email, expires_at_ms)
+                   VALUES (?, ?, ?, ?, ?, ?)";
         self.run(sql, (digest, grant.app_id, grant.read_only, &grant.label, &grant.user_email, grant.expires_at))
             .map(drop)
     }

@@ -73,7 +73,8 @@ impl Tx<'_> {
             return Err(Error::conflict("Another app has this uid."));
         }
         self.run(
-            "INSERT INTO app (id, uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms, updated_at_ms)
+            "INSERT INTO app (id, uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms,
+               updated_at_ms)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
              ON CONFLICT (id) DO UPDATE SET
                (uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms, updated_at_ms)

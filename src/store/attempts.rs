@@ -18,7 +18,8 @@ macro_rules! select_attempts {
         concat!(
             "SELECT a.id, a.delivery_id, a.endpoint_id, ",
             event_columns!(),
-            ", d.manual, a.number, a.started_at_ms, a.duration_ms, a.url, a.status_code, a.failure, iif(a.reply_removed, x'', a.reply)
+            ", d.manual, a.number, a.started_at_ms, a.duration_ms, a.url, a.status_code, a.failure,
+               iif(a.reply_removed, x'', a.reply)
              FROM attempt a JOIN delivery d ON d.id = a.delivery_id JOIN event e ON e.id = d.event_id WHERE ",
             $rest
         )
@@ -104,7 +105,8 @@ impl Tx<'_> {
     ) -> Result<AttemptId> {
         let id = AttemptId(self.mint_key());
         self.run(
-            "INSERT INTO attempt (id, delivery_id, endpoint_id, number, started_at_ms, duration_ms, url, status_code, failure, reply)
+            "INSERT INTO attempt (id, delivery_id, endpoint_id, number, started_at_ms, duration_ms, url, status_code,
+               failure, reply)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 id,
@@ -132,7 +134,8 @@ impl Tx<'_> {
 
     /// Returns how many.
     pub fn erase_replies(&self, event_id: EventId) -> Result<usize> {
-        let sql = "SELECT a.id FROM delivery d JOIN attempt a ON a.delivery_id = d.id WHERE d.event_id = ? AND NOT a.reply_removed";
+        let sql = "SELECT a.id FROM delivery d JOIN attempt a ON a.delivery_id = d.id
+                   WHERE d.event_id = ? AND NOT a.reply_removed";
         let ids = self.values(sql, [event_id.key])?;
         ids.iter().try_for_each(|id| self.erase_reply(*id)).map(|()| ids.len())
     }

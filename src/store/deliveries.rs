@@ -86,7 +86,8 @@ impl Db {
     /// Oldest first.
     pub fn history(&self, event_id: EventId, endpoint_id: EndpointId) -> Result<Vec<PastDelivery>> {
         let sql = concat!(
-            "SELECT coalesce(c.state, d.state), d.attempt_count, d.status_code FROM delivery d INDEXED BY delivery_by_event",
+            "SELECT coalesce(c.state, d.state), d.attempt_count, d.status_code
+             FROM delivery d INDEXED BY delivery_by_event",
             join_closure!(),
             "WHERE d.event_id = ? AND d.endpoint_id = ? ORDER BY d.id"
         );
@@ -118,7 +119,8 @@ impl Db {
             let access = match state {
                 None | Some(DeliveryState::Delivered) => "",
                 Some(state) if state.is_open() && self.has_short_queue(endpoint_id)? => {
-                    "d.id IN (SELECT id FROM delivery INDEXED BY delivery_open WHERE endpoint_id = ?1 AND due_at_ms IS NOT NULL) AND"
+                    "d.id IN (SELECT id FROM delivery INDEXED BY delivery_open
+                     WHERE endpoint_id = ?1 AND due_at_ms IS NOT NULL) AND"
                 }
                 Some(state) if state.is_open() => "",
                 Some(_) if self.is_settling(endpoint_id)? => "",
@@ -159,7 +161,8 @@ impl Db {
         let (low, high) = page.keys(span);
         let order = order_and_limit(page, "id");
         let sql = format!(
-            "SELECT id FROM delivery INDEXED BY delivery_by_endpoint WHERE endpoint_id = ? AND id BETWEEN ? AND ? {order} OFFSET ?"
+            "SELECT id FROM delivery INDEXED BY delivery_by_endpoint
+             WHERE endpoint_id = ? AND id BETWEEN ? AND ? {order} OFFSET ?"
         );
         self.first(&sql, (endpoint_id, low, high, count), |row| row.get(0))
     }
@@ -198,11 +201,13 @@ impl Tx<'_> {
         let state = if due_at.is_some() { DeliveryState::Queued } else { DeliveryState::Skipped };
         let epoch = if new.lane == Lane::Test { TEST_EPOCH } else { new.epoch };
         if new.manual {
-            let sql = "UPDATE delivery INDEXED BY delivery_by_event SET replayed = 1 WHERE event_id = ? AND endpoint_id = ? AND NOT replayed";
+            let sql = "UPDATE delivery INDEXED BY delivery_by_event SET replayed = 1
+                       WHERE event_id = ? AND endpoint_id = ? AND NOT replayed";
             self.run(sql, (new.event_id.key, new.endpoint_id))?;
         }
         self.run(
-            "INSERT INTO delivery (id, event_id, endpoint_id, epoch, lane, due_at_ms, state, manual, failure) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO delivery (id, event_id, endpoint_id, epoch, lane, due_at_ms, state, manual, failure)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (id, new.event_id.key, new.endpoint_id, epoch, new.lane, due_at, state, new.manual, Json(&new.skipped_for)),
         )?;
         if let Some(due_at) = due_at {

@@ -79,7 +79,8 @@ impl Db {
     }
 
     pub fn subscribers(&self, app_id: AppId) -> Result<Vec<Subscriber>> {
-        let sql = "SELECT id, state, epoch, event_types, channels FROM endpoint WHERE app_id = ? AND state IN ('on', 'paused', 'off')";
+        let sql = "SELECT id, state, epoch, event_types, channels FROM endpoint
+                   WHERE app_id = ? AND state IN ('on', 'paused', 'off')";
         self.all(sql, [app_id], |row| {
             let c = &mut Columns::of(row);
             let (id, state, epoch) = (c.take()?, c.take()?, c.take()?);
@@ -111,7 +112,8 @@ impl Db {
     pub fn endpoints_due_a_warning(&self, since: Time, limit: usize) -> Result<Vec<Endpoint>> {
         let sql = select_endpoints!(
             "failing_since_ms <= ? AND state = 'on' AND NOT warned AND EXISTS (
-               SELECT 1 FROM delivery d WHERE d.endpoint_id = endpoint.id AND d.epoch = endpoint.epoch AND d.due_at_ms IS NOT NULL
+               SELECT 1 FROM delivery d WHERE d.endpoint_id = endpoint.id AND d.epoch = endpoint.epoch
+                 AND d.due_at_ms IS NOT NULL
              ) LIMIT ?"
         );
         self.all(sql, (since, limit), endpoint)
@@ -138,12 +140,12 @@ impl Tx<'_> {
             return Err(Error::conflict("Another endpoint of this app has this uid."));
         }
         self.run(
-            "INSERT INTO endpoint (id, app_id, state, epoch, uid, url, description, event_types, channels, throttle_per_s,
-                                   metadata, created_by, secrets, headers, updated_at_ms, failure_count, warned)
+            "INSERT INTO endpoint (id, app_id, state, epoch, uid, url, description, event_types, channels,
+               throttle_per_s, metadata, created_by, secrets, headers, updated_at_ms, failure_count, warned)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, 0, 0)
              ON CONFLICT (id) DO UPDATE SET
-               (state, epoch, uid, url, description, event_types, channels, throttle_per_s, metadata, created_by, secrets,
-                headers, updated_at_ms) = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)",
+               (state, epoch, uid, url, description, event_types, channels, throttle_per_s, metadata, created_by,
+                secrets, headers, updated_at_ms) = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)",
             (
                 endpoint.id,
                 endpoint.app_id,
@@ -169,7 +171,8 @@ impl Tx<'_> {
     pub fn save_streak(&self, endpoint: &Endpoint) -> Result<()> {
         let streak = &endpoint.streak;
         self.run(
-            "UPDATE endpoint SET (failure_count, failing_since_ms, warned, last_failure, healthy_at_ms) = (?, ?, ?, ?, ?) WHERE id = ?",
+            "UPDATE endpoint SET (failure_count, failing_since_ms, warned, last_failure, healthy_at_ms)
+               = (?, ?, ?, ?, ?) WHERE id = ?",
             (streak.count, streak.since, streak.warned, Json(&streak.last_failure), endpoint.healthy_at, endpoint.id),
         )
         .map(drop)

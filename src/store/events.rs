@@ -101,7 +101,8 @@ impl Db {
 
     /// `None` once it has been expunged or swept.
     pub fn payload(&self, event_id: EventId) -> Result<Option<Payload>> {
-        let sql = "SELECT p.content_type, p.body FROM payload p JOIN event e ON e.id = p.event_id WHERE e.id = ? AND NOT e.content_removed";
+        let sql = "SELECT p.content_type, p.body FROM payload p JOIN event e ON e.id = p.event_id
+                   WHERE e.id = ? AND NOT e.content_removed";
         self.first(sql, [event_id.key], |row| {
             Ok(Payload { content_type: row.get(0)?, body: row.get::<_, Vec<u8>>(1)?.into() })
         })

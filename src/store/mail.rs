@@ -47,18 +47,21 @@ impl Db {
     }
 
     pub fn waiting_mail(&self, recipient: &str) -> Result<Vec<QueuedMail>> {
-        let sql = "SELECT id, recipient, notice, over_limit, failure_count FROM mail WHERE recipient = ? AND due_at_ms IS NOT NULL ORDER BY id";
+        let sql = "SELECT id, recipient, notice, over_limit, failure_count FROM mail
+                   WHERE recipient = ? AND due_at_ms IS NOT NULL ORDER BY id";
         self.all(sql, [recipient], queued)
     }
 
     /// Oldest first.
     pub fn mail_sent_between(&self, recipient: &str, after: Time, until: Time) -> Result<Vec<Time>> {
-        let sql = "SELECT sent_at_ms FROM mail WHERE recipient = ? AND sent_at_ms > ? AND sent_at_ms <= ? ORDER BY sent_at_ms";
+        let sql = "SELECT sent_at_ms FROM mail WHERE recipient = ? AND sent_at_ms > ? AND sent_at_ms <= ?
+                   ORDER BY sent_at_ms";
         self.values(sql, (recipient, after, until))
     }
 
     pub fn mail_status(&self) -> Result<MailStatus> {
-        let latest_error = "SELECT last_error FROM mail WHERE due_at_ms IS NOT NULL AND last_error IS NOT NULL ORDER BY due_at_ms DESC";
+        let latest_error = "SELECT last_error FROM mail WHERE due_at_ms IS NOT NULL AND last_error IS NOT NULL
+                            ORDER BY due_at_ms DESC";
         Ok(MailStatus {
             waiting: self.value("SELECT count(*) FROM mail WHERE due_at_ms IS NOT NULL", [])?,
             last_sent_at: self.value("SELECT max(sent_at_ms) FROM mail", [])?,

@@ -28,7 +28,8 @@ pub(super) fn check_format(db: &Db, newest: usize) -> Result<usize> {
     let format: usize = db.value("PRAGMA user_version", [])?;
     if format > newest {
         bail!(
-            "it has format {format}, and this version of Redial knows formats up to {newest}; install a newer Redial, or restore the snapshot that was taken before the upgrade"
+            "it has format {format}, and this version of Redial knows formats up to {newest}; install a \
+             newer Redial, or restore the snapshot that was taken before the upgrade"
         );
     }
     Ok(format)

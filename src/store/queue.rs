@@ -69,7 +69,8 @@ impl Db {
             ", lane (number) AS (VALUES (0), (1), (2), (3))
              SELECT p.id, number, (
                SELECT min(due_at_ms) FROM delivery INDEXED BY delivery_open
-               WHERE endpoint_id = p.id AND epoch = iif(number = 0, -1, p.epoch) AND lane = number AND due_at_ms IS NOT NULL
+               WHERE endpoint_id = p.id AND epoch = iif(number = 0, -1, p.epoch) AND lane = number
+                 AND due_at_ms IS NOT NULL
              ) FROM busy CROSS JOIN endpoint p ON p.id = busy.id CROSS JOIN app a ON a.id = p.app_id CROSS JOIN lane
              WHERE a.api_access OR number = 0"
         );
@@ -104,7 +105,8 @@ impl Db {
     pub fn claim(&self, id: DeliveryId, max_payload_bytes: usize) -> Result<Option<Claim>> {
         let sql = "SELECT e.id, e.nonce, e.type, d.attempt_count, p.content_type,
                           iif(length(p.body) <= ?2 AND NOT e.content_removed, p.body, NULL)
-                   FROM delivery d JOIN event e ON e.id = d.event_id JOIN payload p ON p.event_id = d.event_id WHERE d.id = ?1";
+                   FROM delivery d JOIN event e ON e.id = d.event_id JOIN payload p ON p.event_id = d.event_id
+                   WHERE d.id = ?1";
         self.first(sql, (id, max_payload_bytes), |row| {
             let c = &mut Columns::of(row);
             let (event_id, event_type) = (EventId { key: c.take()?, nonce: c.take()? }, c.take()?);
@@ -122,7 +124,8 @@ impl Db {
 
     /// Rows in the queue that were made up to `last_key`. Reads the index alone.
     pub fn queued_up_to(&self, endpoint_id: EndpointId, last_key: i64, limit: usize) -> Result<Vec<DeliveryId>> {
-        let sql = "SELECT id FROM delivery INDEXED BY delivery_open WHERE endpoint_id = ? AND due_at_ms IS NOT NULL AND id <= ? LIMIT ?";
+        let sql = "SELECT id FROM delivery INDEXED BY delivery_open
+                   WHERE endpoint_id = ? AND due_at_ms IS NOT NULL AND id <= ? LIMIT ?";
         self.values(sql, (endpoint_id, last_key, limit))
     }
 
@@ -164,7 +167,8 @@ impl Tx<'_> {
         };
         let lane = if due_at.is_some() { row.lane.for_retry() } else { row.lane };
         self.run(
-            "UPDATE delivery SET (attempt_count, status_code, failure, state, due_at_ms, lane) = (?, ?, ?, ?, ?, ?) WHERE id = ?",
+            "UPDATE delivery SET (attempt_count, status_code, failure, state, due_at_ms, lane) = (?, ?, ?, ?, ?, ?)
+             WHERE id = ?",
             (exchange.number, exchange.status_code, Json(&exchange.failure), state, due_at, lane, row.id),
         )?;
         self.effects.backlog_change += i64::from(due_at.is_some()) - i64::from(row.in_queue);
@@ -174,7 +178,8 @@ impl Tx<'_> {
     /// Whether it was still open.
     pub fn close_delivery(&mut self, id: DeliveryId, state: DeliveryState, failure: &Failure) -> Result<bool> {
         let sql = "UPDATE delivery SET state = ?, failure = ?, due_at_ms = NULL WHERE id = ? AND due_at_ms IS NOT NULL
-                   AND NOT EXISTS (SELECT 1 FROM closure c WHERE c.endpoint_id = delivery.endpoint_id AND c.epoch = delivery.epoch)";
+                   AND NOT EXISTS (SELECT 1 FROM closure c
+                                   WHERE c.endpoint_id = delivery.endpoint_id AND c.epoch = delivery.epoch)";
         let closed = self.run(sql, (state, Json(failure), id))?;
         self.effects.backlog_change -= closed as i64;
         Ok(closed > 0)
@@ -192,7 +197,8 @@ impl Tx<'_> {
     }
 
     pub fn close_tests(&mut self, endpoint_id: EndpointId, failure: &Failure) -> Result<()> {
-        let sql = "SELECT id FROM delivery INDEXED BY delivery_open WHERE endpoint_id = ? AND epoch = ? AND due_at_ms IS NOT NULL";
+        let sql = "SELECT id FROM delivery INDEXED BY delivery_open
+                   WHERE endpoint_id = ? AND epoch = ? AND due_at_ms IS NOT NULL";
         for id in self.values(sql, (endpoint_id, TEST_EPOCH))? {
             self.close_delivery(id, DeliveryState::Cancelled, failure)?;
         }

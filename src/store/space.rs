@@ -35,7 +35,11 @@ fn free_bytes(dir: &Path) -> io::Result<u64> {
 
 impl Db {
     pub fn used_bytes(&self) -> Result<u64> {
-        self.value("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size", [])
+        self.value(
+            "SELECT (page_count - freelist_count) * page_size
+             FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
+            [],
+        )
     }
 
     /// Space inside the file that the sweeper has freed.

@@ -16,7 +16,8 @@ const MAIL_KEEP: Duration = Duration::from_secs(7 * DAY.as_secs());
 /// Roughly what goes with the event of `payload p`: its deliveries and attempts may outweigh it by far.
 macro_rules! event_bytes {
     () => {
-        "length(p.body) + (SELECT coalesce(sum(512 + 1024 * attempt_count), 0) FROM delivery WHERE event_id = p.event_id)"
+        "length(p.body)
+         + (SELECT coalesce(sum(512 + 1024 * attempt_count), 0) FROM delivery WHERE event_id = p.event_id)"
     };
 }
 
@@ -73,7 +74,8 @@ impl Tx<'_> {
         };
         self.run(
             "DELETE FROM event WHERE id BETWEEN ? AND ?
-             AND NOT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_by_event WHERE event_id = event.id AND due_at_ms IS NOT NULL)",
+             AND NOT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_by_event
+                             WHERE event_id = event.id AND due_at_ms IS NOT NULL)",
             (first_key, last_key),
         )?;
         Ok(last_key + 1)

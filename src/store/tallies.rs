@@ -61,7 +61,8 @@ impl Db {
 
     /// Latest first.
     pub fn unheard_types(&self, since: Time, limit: usize) -> Result<Vec<UnheardType>> {
-        let sql = "SELECT type, count, last_app_id, last_at_ms FROM unheard_type WHERE last_at_ms >= ? ORDER BY last_at_ms DESC LIMIT ?";
+        let sql = "SELECT type, count, last_app_id, last_at_ms FROM unheard_type WHERE last_at_ms >= ?
+                   ORDER BY last_at_ms DESC LIMIT ?";
         self.all(sql, (since, limit), |row| {
             Ok(UnheardType { name: row.get(0)?, count: row.get(1)?, last_app_id: row.get(2)?, last_at: row.get(3)? })
         })

@@ -13,7 +13,8 @@ use crate::domain::time::{MINUTE, Time};
 macro_rules! select_tasks {
     ($rest:literal) => {
         concat!(
-            "SELECT id, app_id, endpoint_id, epoch, kind, status, selection, next_event_id, done_count, error, updated_at_ms FROM task WHERE ",
+            "SELECT id, app_id, endpoint_id, epoch, kind, status, selection, next_event_id, done_count, error,
+               updated_at_ms FROM task WHERE ",
             $rest
         )
     };
@@ -67,7 +68,8 @@ impl Db {
         Ok(page.page(self.all(&sql, (low, high, app_id, status, Json(kinds)), task)?))
     }
 
-    /// When the app made its `n`th latest replay, if that was after `after`. Those from a clock that ran ahead do not count.
+    /// When the app made its `n`th latest replay, if that was after `after`.
+    /// Those from a clock that ran ahead do not count.
     pub fn nth_latest_replay(&self, app_id: AppId, n: usize, after: Time, now: Time) -> Result<Option<Time>> {
         let sql = "SELECT id FROM replay_use WHERE app_id = ? AND id > ? AND id <= ? ORDER BY id DESC LIMIT 1 OFFSET ?";
         self.first(sql, (app_id, last_key_at(after), last_key_at(now + MINUTE), n - 1), |row| row.get(0).map(time_of))
@@ -78,7 +80,8 @@ impl Tx<'_> {
     /// Inserts or updates.
     pub fn save_task(&self, task: &Task) -> Result<()> {
         self.run(
-            "INSERT OR REPLACE INTO task (id, app_id, endpoint_id, epoch, kind, status, selection, next_event_id, done_count, error, updated_at_ms)
+            "INSERT OR REPLACE INTO task (id, app_id, endpoint_id, epoch, kind, status, selection, next_event_id,
+               done_count, error, updated_at_ms)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 task.id,

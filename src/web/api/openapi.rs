@@ -46,8 +46,12 @@ fn with_json(description: &str, schema: impl serde::Serialize) -> Value {
 
 fn operation(route: &Route, requests: &mut SchemaGenerator, replies: &mut SchemaGenerator) -> Value {
     let in_path = route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-    let mut parameters: Vec<_> =
-        in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string", "minLength": 1 } })).collect();
+    let mut parameters: Vec<_> = in_path
+        .map(|name| {
+            let schema = json!({ "type": "string", "minLength": 1 });
+            json!({ "name": name, "in": "path", "required": true, "schema": schema })
+        })
+        .collect();
     parameters.extend(route.query.iter().map(|name| query_parameter(name, requests)));
     if route.method == "POST" {
         parameters.push(json!({ "name": "idempotency-key", "in": "header", "schema": { "type": "string" } }));

@@ -85,7 +85,9 @@ async fn overdue(gate: &Gate, phase: &Mutex<Phase>) {
         let next_look = now + if drain_ends.is_some() { DRAIN_GRACE } else { HEAD_LIMIT };
         tokio::select! {
             () = sleep_until(deadline.map_or(next_look, |deadline| deadline.min(next_look))) => {}
-            _ = pin!(draining.wait_for(|draining| *draining)), if drain_ends.is_none() => drain_ends = Some(Instant::now() + DRAIN_GRACE),
+            _ = pin!(draining.wait_for(|draining| *draining)), if drain_ends.is_none() => {
+                drain_ends = Some(Instant::now() + DRAIN_GRACE);
+            }
         }
     }
 }

@@ -39,7 +39,9 @@ pub fn card(
                 h2 { (title) }
                 nav.tabs aria-label={ "Range of " (title) } {
                     @for (name, ..) in RANGES {
-                        a href=(visit.link_with("range", Some(name))) aria-current=[(name == range).then_some("true")] { (name) }
+                        a href=(visit.link_with("range", Some(name))) aria-current=[(name == range).then_some("true")] {
+                            (name)
+                        }
                     }
                 }
             }
@@ -53,7 +55,12 @@ pub fn card(
                         @if total.attempts() > 0 { span { b { (success_rate(&hourly)) } " success" } }
                     }
                 }
-                (draw(&bars, &format!("{title} in the last {label}"), if hours_per_bar == 1 { "%H:%M" } else { "%-d %b" }, shows_events))
+                (draw(
+                    &bars,
+                    &format!("{title} in the last {label}"),
+                    if hours_per_bar == 1 { "%H:%M" } else { "%-d %b" },
+                    shows_events,
+                ))
             }
         }
     })
@@ -82,17 +89,21 @@ fn draw(bars: &[Bar], description: &str, time_pattern: &str, shows_events: bool)
                 text x="0" y=(TOP_PX - 6.0) { (number(top)) }
             }
             @for (index, bar) in bars.iter().enumerate() {
-                @let (x, width, ok, failed) = (across(index as f64 + 0.14), across(0.72), height(bar.ok), height(bar.failed));
+                @let (x, width) = (across(index as f64 + 0.14), across(0.72));
+                @let (ok, failed) = (height(bar.ok), height(bar.failed));
                 g {
                     title {
                         (bar.start.for_people()) ": " (number(bar.ok))
                         @if shows_events { " events" } @else { " delivered, " (number(bar.failed)) " failed" }
                     }
-                    rect.slot x=(across(index as f64)) width=(across(1.0)) y=(TOP_PX + 1.0) height=(BASE_PX - TOP_PX - 1.0) {}
+                    rect.slot x=(across(index as f64)) width=(across(1.0)) y=(TOP_PX + 1.0)
+                        height=(BASE_PX - TOP_PX - 1.0) {}
                     rect.ok x=(x) width=(width) y=(BASE_PX - ok) height=(ok) rx="1.5" {}
                     rect.failed x=(x) width=(width) y=(BASE_PX - ok - failed) height=(failed) rx="1.5" {}
                 }
-                @if index % bars.len().div_ceil(4) == 0 { text x=(x) y=(BASE_PX + 17.0) { (bar.start.format(time_pattern)) } }
+                @if index % bars.len().div_ceil(4) == 0 {
+                    text x=(x) y=(BASE_PX + 17.0) { (bar.start.format(time_pattern)) }
+                }
             }
             text x="100%" y=(BASE_PX + 17.0) text-anchor="end" { "UTC" }
         }

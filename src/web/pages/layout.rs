@@ -64,7 +64,9 @@ impl<'a> Frame<'a> {
                         @if !self.tabs.is_empty() {
                             nav aria-label="Sections" {
                                 @for (href, label) in &self.tabs {
-                                    a href=(href) aria-current=[(*label == self.current_tab).then_some("page")] { (label) }
+                                    a href=(href) aria-current=[(*label == self.current_tab).then_some("page")] {
+                                        (label)
+                                    }
                                 }
                             }
                         }
@@ -137,6 +139,10 @@ pub fn error_page(config: &Config, request: &Request, error: &Error) -> Response
         ["", "portal", ..] => "/portal".into(),
         _ => "/console".into(),
     };
-    let content = html! { div.card { div.empty { h1 { (title) } p { (public_detail(error)) } a.button href=(home) { "Back to the start" } } } };
+    let content = html! {
+        div.card {
+            div.empty { h1 { (title) } p { (public_detail(error)) } a.button href=(home) { "Back to the start" } }
+        }
+    };
     Frame::door(title, &config.portal.name).render(error.status, content)
 }

@@ -211,14 +211,16 @@ impl Field<'_> {
         let is_wrong = self.problem().is_some();
         self.around(html! {
             input id=(self.name) name=(self.name) type=(kind) value=(value) placeholder=(placeholder) spellcheck="false"
-                autocapitalize="off" aria-describedby={ (self.name) "-help" } aria-invalid=(is_wrong) autofocus[is_wrong];
+                autocapitalize="off" aria-describedby={ (self.name) "-help" }
+                aria-invalid=(is_wrong) autofocus[is_wrong];
         })
     }
 
     pub fn textarea(&self, value: &str, rows: u8, placeholder: &str) -> Markup {
         let is_wrong = self.problem().is_some();
         self.around(html! {
-            textarea id=(self.name) name=(self.name) rows=(rows) placeholder=(placeholder) spellcheck="false" autocapitalize="off"
+            textarea id=(self.name) name=(self.name) rows=(rows) placeholder=(placeholder) spellcheck="false"
+                autocapitalize="off"
                 aria-describedby={ (self.name) "-help" } aria-invalid=(is_wrong) autofocus[is_wrong] { (value) }
         })
     }
@@ -235,5 +237,9 @@ impl Field<'_> {
 
 /// Above a refused form. The field itself says what to fix, if the fault lies in one.
 pub fn form_refusal(error: Option<&Error>) -> Markup {
-    html! { @if let Some(error) = error { (notice(Tone::Bad, "Nothing was saved.", html! { p { (public_detail(error)) } }, html! {})) } }
+    html! {
+        @if let Some(error) = error {
+            (notice(Tone::Bad, "Nothing was saved.", html! { p { (public_detail(error)) } }, html! {}))
+        }
+    }
 }

@@ -20,7 +20,8 @@ pub fn list(visit: &Visit) -> Result<Response> {
     let (request, search) = (visit.query().page(true)?, visit.query().text("q"));
     let add = html! { a.button.primary href="/console/new-app" { "Create app" } };
     let content = visit.read(|db, _| {
-        let apps = match search.filter(|text| text.starts_with("app_")).map(|id| db.find_app(id)).transpose()?.flatten() {
+        let maybe_id = search.filter(|text| text.starts_with("app_"));
+        let apps = match maybe_id.map(|id| db.find_app(id)).transpose()?.flatten() {
             Some(app) => Page { rows: vec![app], done: true },
             None => db.apps(search, &request)?,
         };
@@ -28,12 +29,21 @@ pub fn list(visit: &Visit) -> Result<Response> {
             (heading(None, "Apps", "One for each customer.", add))
             section.card {
                 form.filters method="get" action="/console/apps" role="search" {
-                    (Field { name: "q", label: "Name, uid, ID or admin's address", help: "", error: None }.input("search", search.unwrap_or_default(), ""))
+                    (Field { name: "q", label: "Name, uid, ID or admin's address", help: "", error: None }
+                        .input("search", search.unwrap_or_default(), ""))
                     button { "Search" }
                 }
                 @if !apps.rows.is_empty() {
                     table {
-                        thead { tr { th { "App" } th { "Endpoints" } th { "API access" } th { "Created" } th { span.unseen { "Actions" } } } }
+                        thead {
+                            tr {
+                                th { "App" }
+                                th { "Endpoints" }
+                                th { "API access" }
+                                th { "Created" }
+                                th { span.unseen { "Actions" } }
+                            }
+                        }
                         tbody { @for app in &apps.rows { tr {
                             td.lead { (app_link(app)) small { (app.profile.uid.as_deref().unwrap_or_default()) } }
                             td data-label="Endpoints" { (endpoint_summary(&db.endpoints_of(app.id)?)) }
@@ -63,7 +73,10 @@ fn endpoint_summary(endpoints: &[Endpoint]) -> Markup {
     };
     html! {
         (endpoints.len())
-        @for (state, tone, words) in [(EndpointState::On, Tone::Warn, "failing"), (EndpointState::Off, Tone::Bad, "turned off")] {
+        @for (state, tone, words) in [
+            (EndpointState::On, Tone::Warn, "failing"),
+            (EndpointState::Off, Tone::Bad, "turned off"),
+        ] {
             @if count(state) > 0 { " " (badge(tone, &format!("{} {words}", count(state)))) }
         }
     }
@@ -123,7 +136,12 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let (path, profile) = (format!("/console/apps/{}", app.id), &app.profile);
     let (switch_to, switch_label) = if profile.api_access { ("off", "Switch off") } else { ("on", "Switch on") };
     let content = html! {
-        (heading(Some(("/console/apps", "Apps")), &profile.name, copyable(app.id), portal_button(app.id, "", "primary")))
+        (heading(
+            Some(("/console/apps", "Apps")),
+            &profile.name,
+            copyable(app.id),
+            portal_button(app.id, "", "primary"),
+        ))
         (form_refusal(error))
         section.card {
             header { h2 { "Endpoints" } }
@@ -131,7 +149,9 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                 (empty("No endpoints", "The customer adds them in their portal.", html! {}))
             } @else {
                 table {
-                    thead { tr { th { "Endpoint" } th { "State" } th { "Last error" } th { span.unseen { "Actions" } } } }
+                    thead {
+                        tr { th { "Endpoint" } th { "State" } th { "Last error" } th { span.unseen { "Actions" } } }
+                    }
                     tbody { @for endpoint in &endpoints { tr {
                         td.lead { (endpoint.profile.url) small.clip { (endpoint.profile.description) } }
                         td.tight { (endpoint_badge(endpoint)) }
@@ -149,7 +169,12 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
             }
             div.stack { section.card {
                 header { h2 { "API access" } (access_badge(profile)) }
-                div.body { p.muted { "While it is off, publishing to this app is refused and its open deliveries are held, until they expire." } }
+                div.body {
+                    p.muted {
+                        "While it is off, publishing to this app is refused and its open deliveries are held, until \
+                         they expire."
+                    }
+                }
                 footer { (post_button(&format!("{path}/access"), switch_to, "", switch_label)) }
             } }
         }

@@ -17,10 +17,19 @@ pub fn list(visit: &Visit) -> Result<Response> {
     let catalogue = visit.read(|db, _| db.all_event_types(true))?;
     let add = html! { a.button.primary href="/console/event-types/edit" { "Add event type" } };
     let content = html! {
-        (heading(None, "Event types", "The catalogue that customers pick from. A type can be published without being listed.", add))
+        (heading(
+            None,
+            "Event types",
+            "The catalogue that customers pick from. A type can be published without being listed.",
+            add,
+        ))
         section.card {
             @if catalogue.is_empty() {
-                (empty("No event types yet", "List your events here, with examples, and customers see them in their portal.", html! {}))
+                (empty(
+                    "No event types yet",
+                    "List your events here, with examples, and customers see them in their portal.",
+                    html! {},
+                ))
             } @else {
                 table {
                     thead { tr { th { "Type" } th { "Description" } th { "State" } } }
@@ -83,14 +92,20 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
         (form_refusal(error))
         form.card method="post" action={ "/console/event-types/edit?name=" (entry.name) } {
             div.body {
-                @if editing.is_none() { (field("name", "Name", "").input("text", &visit.typed("name", ""), "invoice.paid")) }
-                (field("description", "Description", "").textarea(&visit.typed("description", &entry.description), 2, ""))
-                (field("groupName", "Group", "").input("text", &visit.typed("groupName", entry.group_name.as_deref().unwrap_or_default()), "Optional"))
-                (field("schemas", "Schemas", "A JSON Schema for each version. The portal shows the first example of version 1.")
-                    .textarea(&visit.typed("schemas", entry.schemas.as_ref().map_or(String::new(), |schemas| format!("{schemas:#}"))), 10, SCHEMAS_PLACEHOLDER))
+                @if editing.is_none() {
+                    (field("name", "Name", "").input("text", &visit.typed("name", ""), "invoice.paid"))
+                }
+                (field("description", "Description", "")
+                    .textarea(&visit.typed("description", &entry.description), 2, ""))
+                @let group = visit.typed("groupName", entry.group_name.as_deref().unwrap_or_default());
+                (field("groupName", "Group", "").input("text", &group, "Optional"))
+                @let schemas = entry.schemas.as_ref().map_or(String::new(), |schemas| format!("{schemas:#}"));
+                @let help = "A JSON Schema for each version. The portal shows the first example of version 1.";
+                (field("schemas", "Schemas", help).textarea(&visit.typed("schemas", schemas), 10, SCHEMAS_PLACEHOLDER))
                 @for (name, is_set, label, help) in choices {
                     label.choice {
-                        input type="checkbox" name=(name) checked[!visit.typed(name, if is_set { "on" } else { "" }).is_empty()];
+                        input type="checkbox" name=(name)
+                            checked[!visit.typed(name, if is_set { "on" } else { "" }).is_empty()];
                         span { (label) small { (help) } }
                     }
                 }

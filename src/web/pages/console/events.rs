@@ -24,11 +24,17 @@ pub fn search(visit: &Visit) -> Result<Response> {
             (heading(None, "Events", "Find an event, and see where it went.", html! {}))
             section.card {
                 form.filters method="get" action="/console/events" role="search" {
-                    (Field { name: "q", label: "The event's ID, or your own eventId", help: "", error: None }.input("search", name.unwrap_or_default(), "msg_…"))
+                    (Field { name: "q", label: "The event's ID, or your own eventId", help: "", error: None }
+                        .input("search", name.unwrap_or_default(), "msg_…"))
                     button.primary { "Find" }
                 }
                 @if name.is_some() && events.is_empty() {
-                    (empty("No such event", "It may be older than retention.keep. An event to which no endpoint subscribed is not stored; see below.", html! {}))
+                    (empty(
+                        "No such event",
+                        "It may be older than retention.keep. An event to which no endpoint subscribed is not stored; \
+                         see below.",
+                        html! {},
+                    ))
                 }
             }
             @for event in &events { (event_card(visit, db, event)?) }
@@ -62,23 +68,47 @@ fn event_card(visit: &Visit, db: &Db, event: &Event) -> Result<Markup> {
     Ok(html! {
         section.card {
             header {
-                div { h2 { (event.labels.event_type) } small { code { (event.id) } @if let Some(uid) = &event.labels.uid { " · " code { (uid) } } } }
+                div {
+                    h2 { (event.labels.event_type) }
+                    small { code { (event.id) } @if let Some(uid) = &event.labels.uid { " · " code { (uid) } } }
+                }
                 span.muted { (app_link(&app)) " · " (exact_time(event.id.created_at())) " UTC" }
             }
             table {
-                thead { tr { th { "Endpoint" } th { "State" } th.end { "Attempts" } th { "Why" } th { span.unseen { "Actions" } } } }
+                thead {
+                    tr {
+                        th { "Endpoint" }
+                        th { "State" }
+                        th.end { "Attempts" }
+                        th { "Why" }
+                        th { span.unseen { "Actions" } }
+                    }
+                }
                 tbody {
                     @for delivery in &deliveries { @if let Some(endpoint) = db.any_endpoint(delivery.endpoint_id)? { tr {
-                        td.lead { (endpoint.profile.url) @if delivery.manual && !event.is_test { " " (badge(Tone::Plain, "Replay")) } }
+                        td.lead {
+                            (endpoint.profile.url)
+                            @if delivery.manual && !event.is_test { " " (badge(Tone::Plain, "Replay")) }
+                        }
                         td { (delivery_badge(delivery.state)) }
                         td.end data-label="Attempts" { (delivery.attempt_count) }
                         td {
                             (short_result(delivery))
                             @if let Some(due_at) = delivery.due_at {
-                                small { @if app.profile.api_access { "Due " (relative_time(due_at, visit.now)) } @else { "Held: API access is off." } }
+                                small {
+                                    @if app.profile.api_access {
+                                        "Due " (relative_time(due_at, visit.now))
+                                    } @else {
+                                        "Held: API access is off."
+                                    }
+                                }
                             }
                         }
-                        td.end { @if endpoint.state != EndpointState::Deleted { (portal_button(app.id, &endpoint.id.to_string(), "small")) } }
+                        td.end {
+                            @if endpoint.state != EndpointState::Deleted {
+                                (portal_button(app.id, &endpoint.id.to_string(), "small"))
+                            }
+                        }
                     } } }
                     @for endpoint in &passed_over { tr {
                         td.lead { (endpoint.profile.url) }
@@ -89,7 +119,9 @@ fn event_card(visit: &Visit, db: &Db, event: &Event) -> Result<Markup> {
                     } }
                 }
             }
-            @if deliveries.is_empty() && passed_over.is_empty() { (empty("Sent nowhere", "The app has no endpoints.", html! {})) }
+            @if deliveries.is_empty() && passed_over.is_empty() {
+                (empty("Sent nowhere", "The app has no endpoints.", html! {}))
+            }
         }
     })
 }

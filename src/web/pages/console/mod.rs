@@ -19,12 +19,23 @@ use crate::web::http::Response;
 const BRAND: &str = "Redial console";
 
 fn app_link(app: &App) -> Markup {
-    html! { @if app.id == AppId::OPERATIONAL { (app.profile.name) } @else { a href={ "/console/apps/" (app.id) } { (app.profile.name) } } }
+    html! {
+        @if app.id == AppId::OPERATIONAL {
+            (app.profile.name)
+        } @else {
+            a href={ "/console/apps/" (app.id) }
+            { (app.profile.name) }
+        }
+    }
 }
 
 /// Opens the portal, at an endpoint if `endpoint_id` is not empty.
 fn portal_button(app_id: AppId, endpoint_id: &str, class: &str) -> Markup {
-    html! { @if app_id != AppId::OPERATIONAL { (post_button(&format!("/console/apps/{app_id}/portal"), endpoint_id, class, "Open portal")) } }
+    html! {
+        @if app_id != AppId::OPERATIONAL {
+            (post_button(&format!("/console/apps/{app_id}/portal"), endpoint_id, class, "Open portal"))
+        }
+    }
 }
 
 fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Markup) -> Result<Response> {
@@ -40,8 +51,15 @@ fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Ma
     };
     let content = html! {
         @if let Some(since) = visit.read(|db, _| db.holds())?.on_hold_since() {
-            @let body = html! { p { "Since " (since.for_people()) ". Events are accepted and kept, but nothing is sent." } };
-            (notice(Tone::Warn, "Sending is on hold.", body, post_button("/console/hold", "resume", "primary", "Resume sending")))
+            @let body = html! {
+                p { "Since " (since.for_people()) ". Events are accepted and kept, but nothing is sent." }
+            };
+            (notice(
+                Tone::Warn,
+                "Sending is on hold.",
+                body,
+                post_button("/console/hold", "resume", "primary", "Resume sending"),
+            ))
         }
         (visit.confirmation())
         (content)

@@ -38,7 +38,9 @@ pub fn show(visit: &Visit) -> Result<Response> {
         Ok(html! {
             div.stack #figures data-live {
                 (heading(None, "Overview", verdict, hold))
-                @if let Err(error) = &health { (notice(Tone::Bad, "The health check fails.", html! { p { (error.detail) } }, html! {})) }
+                @if let Err(error) = &health {
+                    (notice(Tone::Bad, "The health check fails.", html! { p { (error.detail) } }, html! {}))
+                }
                 @for (alert, message) in status.alerts.iter().filter(|(alert, _)| *alert != Alert::ForgottenHold) {
                     (notice(Tone::Bad, alert.title(), html! { p { (message) } }, html! {}))
                 }
@@ -47,10 +49,17 @@ pub fn show(visit: &Visit) -> Result<Response> {
                     div.card { dt { "Delivered, 24 h" } dd { (number(day.succeeded)) } }
                     div.card { dt { "Failure rate, 24 h" } dd { (percent(day.failed, day.attempts())) } }
                     div.card { dt { "Backlog" } dd { (number(status.backlog)) } }
-                    div.card { dt { "Oldest due" } dd { @if status.oldest_due_at.is_some() { (in_words(status.oldest_due_age())) } @else { "–" } } }
+                    div.card {
+                        dt { "Oldest due" }
+                        dd {
+                            @if status.oldest_due_at.is_some() { (in_words(status.oldest_due_age())) } @else { "–" }
+                        }
+                    }
                 }
             }
-            div.columns { (chart::card(visit, db, "Deliveries", None, false)?) (chart::card(visit, db, "Events", None, true)?) }
+            div.columns {
+                (chart::card(visit, db, "Deliveries", None, false)?) (chart::card(visit, db, "Events", None, true)?)
+            }
             (failing(visit, db, &status)?)
             (system(visit, &status))
         })
@@ -63,18 +72,32 @@ fn failing(visit: &Visit, db: &Db, status: &Status) -> Result<Markup> {
     let total = status.failing_endpoints + status.turned_off_endpoints;
     Ok(html! {
         section.card #failing data-live {
-            header { h2 { "Failing endpoints" } @if total > endpoints.len() as u64 { span.muted { (endpoints.len()) " of " (number(total)) } } }
+            header {
+                h2 { "Failing endpoints" }
+                @if total > endpoints.len() as u64 { span.muted { (endpoints.len()) " of " (number(total)) } }
+            }
             @if endpoints.is_empty() {
                 (empty("None", "No endpoint's latest attempt has failed.", html! {}))
             } @else {
                 table {
-                    thead { tr { th { "Customer" } th { "State" } th { "Last error" } th.end { "Failures" } th { "Since" } th { span.unseen { "Actions" } } } }
+                    thead {
+                        tr {
+                            th { "Customer" }
+                            th { "State" }
+                            th { "Last error" }
+                            th.end { "Failures" }
+                            th { "Since" }
+                            th { span.unseen { "Actions" } }
+                        }
+                    }
                     tbody { @for endpoint in &endpoints { tr {
                         td.lead { (app_link(&db.app(endpoint.app_id)?)) small.clip { (endpoint.profile.url) } }
                         td.tight { (endpoint_badge(endpoint)) }
                         td { @if let Some(failure) = &endpoint.streak.last_failure { (failure.message()) } }
                         td.end data-label="Failures" { (number(endpoint.streak.count.into())) }
-                        td data-label="Since" { @if let Some(since) = endpoint.streak.since { (relative_time(since, visit.now)) } }
+                        td data-label="Since" {
+                            @if let Some(since) = endpoint.streak.since { (relative_time(since, visit.now)) }
+                        }
                         td.end { (portal_button(endpoint.app_id, &endpoint.id.to_string(), "small")) }
                     } } }
                 }
@@ -89,15 +112,21 @@ fn system(visit: &Visit, status: &Status) -> Markup {
         section.card #system data-live {
             header { h2 { "System" } span.muted { "Redial " (VERSION) } }
             div.body { dl.facts {
-                dt { "Disk" } dd { (HumanBytes(status.disk.database_bytes).to_string()) " used, " (HumanBytes(status.disk.free_bytes).to_string()) " free" }
+                dt { "Disk" }
+                dd {
+                    (HumanBytes(status.disk.database_bytes).to_string()) " used, "
+                    (HumanBytes(status.disk.free_bytes).to_string()) " free"
+                }
                 dt { "Mail" }
                 dd {
                     @if config.mail.smtp_url.is_none() {
-                        (badge(Tone::Warn, "Not set up")) " Nobody hears of failing endpoints. Set " code { "mail.smtp_url" } "."
+                        (badge(Tone::Warn, "Not set up")) " Nobody hears of failing endpoints. Set "
+                        code { "mail.smtp_url" } "."
                     } @else if let Some(error) = &mail.last_error {
                         (badge(Tone::Bad, "Failing")) " " (mail.waiting) " waiting: " (error)
                     } @else {
-                        (mail.waiting) " waiting" @if let Some(at) = mail.last_sent_at { "; the last went " (relative_time(at, visit.now)) }
+                        (mail.waiting) " waiting"
+                        @if let Some(at) = mail.last_sent_at { "; the last went " (relative_time(at, visit.now)) }
                     }
                 }
                 dt { "Backup" }

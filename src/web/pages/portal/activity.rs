@@ -46,7 +46,9 @@ pub fn list(visit: &Visit) -> Result<Response> {
                         td.muted { (exact_time(entry.id.created_at())) }
                         td.lead {
                             @match entry.endpoint_id.filter(|id| endpoints.iter().any(|endpoint| endpoint.id == *id)) {
-                                Some(id) => a href=(super::url(visit, format_args!("/endpoints/{id}"))) { (in_words(entry.kind)) },
+                                Some(id) => a href=(super::url(visit, format_args!("/endpoints/{id}"))) {
+                                    (in_words(entry.kind))
+                                },
                                 None => (in_words(entry.kind)),
                             }
                             small { (entry.detail) }

@@ -75,28 +75,49 @@ fn offer(visit: &Visit, db: &Db, endpoint: &Endpoint, range: &Query) -> Result<M
     Ok(html! {
         form.card method="get" action=(action) {
             div.body {
-                p { "Sends again every event that failed, expired, or came while the endpoint was off. Events that were delivered are not repeated, and new events go first." }
+                p {
+                    "Sends again every event that failed, expired, or came while the endpoint was off. Events that \
+                     were delivered are not repeated, and new events go first."
+                }
                 div.pair {
                     (field("since", "From (UTC)").input("datetime-local", value("since"), ""))
                     (field("until", "To (UTC)").input("datetime-local", value("until"), ""))
                 }
             }
-            footer { span.muted { "Leave both empty for all of the last " (in_words(config.expiry.retention)) "." } button { "Count again" } }
+            footer {
+                span.muted { "Leave both empty for all of the last " (in_words(config.expiry.retention)) "." }
+                button { "Count again" }
+            }
         }
         @if let Some((count, is_all)) = counted.transpose()? {
             form.card method="post" action=(action) {
                 input type="hidden" name="since" value=(value("since"));
                 input type="hidden" name="until" value=(value("until"));
                 @if count == 0 && is_all {
-                    (empty("Nothing was missed", "Every event in this range was delivered or is on its way.", html! { a.button href=(endpoint_url(endpoint, "")) { "Back to the endpoint" } }))
+                    (empty(
+                        "Nothing was missed",
+                        "Every event in this range was delivered or is on its way.",
+                        html! { a.button href=(endpoint_url(endpoint, "")) { "Back to the endpoint" } },
+                    ))
                 } @else {
-                    div.body { p.big #missed { @if !is_all { "At least " } (number(count)) @if count == 1 { " missed event" } @else { " missed events" } } }
+                    div.body {
+                        p.big #missed {
+                            @if !is_all { "At least " }
+                            (number(count))
+                            @if count == 1 { " missed event" } @else { " missed events" }
+                        }
+                    }
                     footer {
                         @if endpoint.state == EndpointState::On {
-                            div.row { button.primary { "Send them now" } a.button href=(endpoint_url(endpoint, "")) { "Not now" } }
+                            div.row {
+                                button.primary { "Send them now" }
+                                a.button href=(endpoint_url(endpoint, "")) { "Not now" }
+                            }
                         } @else {
                             span.muted { "The endpoint must be on first." }
-                            button.primary formaction=(endpoint_url(endpoint, "/switch")) name="to" value="on" { "Turn on" }
+                            button.primary formaction=(endpoint_url(endpoint, "/switch")) name="to" value="on" {
+                                "Turn on"
+                            }
                         }
                     }
                 }
@@ -122,16 +143,23 @@ fn progress(db: &Db, endpoint: &Endpoint, task: &Task) -> Result<Markup> {
             div.body {
                 h2 role="status" { (title) }
                 @if !was_stopped {
-                    progress aria-label="Progress" max=(task.done_count.max(1)) value=[(is_known && task.status != TaskStatus::Running).then_some(if waiting == 0 { task.done_count.max(1) } else { finished })] {}
+                    @let total = task.done_count.max(1);
+                    @let done = if waiting == 0 { total } else { finished };
+                    progress aria-label="Progress" max=(total)
+                        value=[(is_known && task.status != TaskStatus::Running).then_some(done)] {}
                 }
                 p {
-                    "Queued again: " (number(task.done_count)) ". Waiting or being retried: " @if !is_known { "more than " } (number(waiting)) ". "
+                    "Queued again: " (number(task.done_count)) ". Waiting or being retried: "
+                    @if !is_known { "more than " }
+                    (number(waiting)) ". "
                     @if is_under_way { "You can leave this page." } @else { "The log shows how each one went." }
                 }
             }
             footer {
                 a.button href=(endpoint_url(endpoint, "#log")) { "View deliveries" }
-                @if is_under_way { a href=(endpoint_url(endpoint, &format!("/catch-up?task={}", task.id))) { "Refresh" } }
+                @if is_under_way {
+                    a href=(endpoint_url(endpoint, &format!("/catch-up?task={}", task.id))) { "Refresh" }
+                }
             }
         }
     })

@@ -48,7 +48,11 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     })?;
     let (event, labels) = (&delivery.event, &delivery.event.labels);
     let can_replay = visit.can_change() && endpoint.state == EndpointState::On && !event.content_removed;
-    let actions = html! { @if can_replay { (post_button(&url(visit, format_args!("/deliveries/{}/replay", delivery.id)), "", "primary", "Replay")) } };
+    let actions = html! {
+        @if can_replay {
+            (post_button(&url(visit, format_args!("/deliveries/{}/replay", delivery.id)), "", "primary", "Replay"))
+        }
+    };
     let title = html! { (labels.event_type) " " (delivery_badge(delivery.state)) };
     let content = html! {
         (refusal(error))
@@ -61,7 +65,11 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                 header { h2 { "Attempts" } }
                 @for each in &attempts { (attempt(each)) }
                 @if attempts.is_empty() {
-                    (empty("No attempts", if delivery.state.is_open() { "The first is about to be made." } else { "Nothing was sent." }, html! {}))
+                    (empty(
+                        "No attempts",
+                        if delivery.state.is_open() { "The first is about to be made." } else { "Nothing was sent." },
+                        html! {},
+                    ))
                 }
             }
             div.stack {
@@ -71,8 +79,14 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                         dt { "ID" } dd { (copyable(event.id)) }
                         @if let Some(uid) = &labels.uid { dt { "Sender's ID" } dd { (copyable(uid)) } }
                         dt { "Published" } dd { (exact_time(event.id.created_at())) " UTC" }
-                        @if delivery.manual && !event.is_test { dt { "Replayed" } dd { (exact_time(delivery.id.created_at())) " UTC" } }
-                        @if let Some(channels) = &labels.channels { dt { "Channels" } dd { (chips(Some(channels), "")) } }
+                        @if delivery.manual && !event.is_test {
+                            dt { "Replayed" }
+                            dd { (exact_time(delivery.id.created_at())) " UTC" }
+                        }
+                        @if let Some(channels) = &labels.channels {
+                            dt { "Channels" }
+                            dd { (chips(Some(channels), "")) }
+                        }
                     } }
                 }
                 (payload_card(payload.as_ref()))
@@ -102,7 +116,9 @@ fn attempt(Attempt { exchange, .. }: &Attempt) -> Markup {
             div.row {
                 h3 { "Attempt " (exchange.number) }
                 (badge(tone, &exchange.status_code.map_or("No reply".into(), status_line)))
-                span.muted { (exact_time(exchange.started_at)) " UTC · " (number(exchange.duration.as_millis() as u64)) " ms" }
+                span.muted {
+                    (exact_time(exchange.started_at)) " UTC · " (number(exchange.duration.as_millis() as u64)) " ms"
+                }
             }
             @if let Some(failure) = &exchange.failure {
                 p { (failure.message()) @if let Some(detail) = &failure.detail { " (" (detail) ")" } }

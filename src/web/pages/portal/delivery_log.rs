@@ -50,7 +50,12 @@ pub fn card(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
     let pager = match searched_to {
         Some(id) => {
             let go_on = visit.link_with("iterator", Some(&format!("{}{id}", if request.backwards { "-" } else { "" })));
-            html! { nav.pager { span.muted { "Searched as far as " (id.created_at().for_people()) "." } a.button.small href=(go_on) { "Search further" } } }
+            html! {
+                nav.pager {
+                    span.muted { "Searched as far as " (id.created_at().for_people()) "." }
+                    a.button.small href=(go_on) { "Search further" }
+                }
+            }
         }
         None => visit.pager(&request, &page, |delivery| delivery.id, ["Newer", "Older"]),
     };
@@ -63,14 +68,23 @@ pub fn card(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
                 @if !page.rows.is_empty() {
                     table {
                         thead { tr {
-                            th { "Time (UTC)" } th { "Event" } th { "State" } th.end { "Attempts" } th { "Reply" } th { span.unseen { "Actions" } }
+                            th { "Time (UTC)" }
+                            th { "Event" }
+                            th { "State" }
+                            th.end { "Attempts" }
+                            th { "Reply" }
+                            th { span.unseen { "Actions" } }
                         } }
                         tbody { @for delivery in &page.rows { (row(visit, delivery, can_replay)) } }
                     }
                 } @else if is_filtered {
                     (empty("Nothing matches", "No delivery to this endpoint fits these filters.", html! {}))
                 } @else {
-                    (empty("No deliveries yet", "Each event for this endpoint will appear here, with what your server answered.", html! {}))
+                    (empty(
+                        "No deliveries yet",
+                        "Each event for this endpoint will appear here, with what your server answered.",
+                        html! {},
+                    ))
                 }
                 (pager)
             }
@@ -110,7 +124,11 @@ fn row(visit: &Visit, delivery: &Delivery, can_replay: bool) -> Markup {
             td { (delivery_badge(delivery.state)) }
             td.end data-label="Attempts" { (delivery.attempt_count) }
             td { (short_result(delivery)) }
-            td.end { @if can_replay && !event.content_removed { (post_button(&format!("{href}/replay"), "", "small", "Replay")) } }
+            td.end {
+                @if can_replay && !event.content_removed {
+                    (post_button(&format!("{href}/replay"), "", "small", "Replay"))
+                }
+            }
         }
     }
 }

@@ -118,24 +118,42 @@ fn render(visit: &Visit, endpoint: Option<&Endpoint>, error: Option<&Error>) -> 
         (form_refusal(error))
         form.card method="post" action=(visit.request.path) novalidate {
             div.body {
-                (field("url", "URL", "Events are sent here as POST requests.").input("url", &visit.typed("url", &profile.url), "https://example.com/webhooks"))
-                (field("description", "Description", "").input("text", &visit.typed("description", &profile.description), "Optional"))
+                (field("url", "URL", "Events are sent here as POST requests.")
+                    .input("url", &visit.typed("url", &profile.url), "https://example.com/webhooks"))
+                (field("description", "Description", "")
+                    .input("text", &visit.typed("description", &profile.description), "Optional"))
                 (catalogue_choices(&catalogue, &picked))
-                (field("eventTypes", types_label, "Separated by commas. invoice.* matches all that begin so. With none at all, every event is sent.")
+                (field(
+                    "eventTypes",
+                    types_label,
+                    "Separated by commas. invoice.* matches all that begin so. With none at all, every event is sent.",
+                )
                     .input("text", &visit.typed("eventTypes", typed.join(", ")), ""))
-                (field("headers", "Custom headers", "One to a line. Values of Authorization, Cookie and names with token, key or secret are hidden once saved.")
+                (field(
+                    "headers",
+                    "Custom headers",
+                    "One to a line. Values of Authorization, Cookie and names with token, key or secret are hidden \
+                     once saved.",
+                )
                     .textarea(&visit.typed("headers", header_lines), 3, "Authorization: Bearer …"))
                 details open[!channels.is_empty() || !throttle.is_empty()] {
                     summary { "Channels and rate limit" }
                     div.pair {
-                        (field("channels", "Channels", "Only events in one of these are sent.").input("text", &channels, "All"))
-                        (field("throttleRate", "Requests a second", "The rest wait their turn.").input("text", &throttle, "No limit"))
+                        (field("channels", "Channels", "Only events in one of these are sent.")
+                            .input("text", &channels, "All"))
+                        (field("throttleRate", "Requests a second", "The rest wait their turn.")
+                            .input("text", &throttle, "No limit"))
                     }
                 }
             }
             footer {
-                div.row { button.primary { @if endpoint.is_some() { "Save changes" } @else { "Add endpoint" } } a.button href=(back) { "Cancel" } }
-                @if let Some(endpoint) = endpoint { a.problem href=(endpoint_url(endpoint, "/delete")) { "Delete endpoint" } }
+                div.row {
+                    button.primary { @if endpoint.is_some() { "Save changes" } @else { "Add endpoint" } }
+                    a.button href=(back) { "Cancel" }
+                }
+                @if let Some(endpoint) = endpoint {
+                    a.problem href=(endpoint_url(endpoint, "/delete")) { "Delete endpoint" }
+                }
             }
         }
     };
@@ -150,8 +168,12 @@ fn catalogue_choices(catalogue: &[EventType], picked: &[String]) -> Markup {
                 div.choices {
                     @for entry in catalogue {
                         label.choice {
-                            input type="checkbox" name="picked" value=(entry.name) checked[picked.contains(&entry.name)];
-                            span { code { (entry.name) } small.clip { @if entry.deprecated { "Deprecated. " } (entry.description) } }
+                            input type="checkbox" name="picked" value=(entry.name)
+                                checked[picked.contains(&entry.name)];
+                            span {
+                                code { (entry.name) }
+                                small.clip { @if entry.deprecated { "Deprecated. " } (entry.description) }
+                            }
                         }
                     }
                 }

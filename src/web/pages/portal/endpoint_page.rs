@@ -72,7 +72,9 @@ pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
 
 fn standing(visit: &Visit, endpoint: &Endpoint) -> Markup {
     let (streak, rules) = (&endpoint.streak, &visit.engine.config.failing);
-    let turn_on = html! { @if visit.can_change() { (post_button(&endpoint_url(endpoint, "/switch"), "on", "primary", "Turn on")) } };
+    let turn_on = html! {
+        @if visit.can_change() { (post_button(&endpoint_url(endpoint, "/switch"), "on", "primary", "Turn on")) }
+    };
     let cause = html! { @if let Some(failure) = &streak.last_failure { (explanation(failure)) } };
     let run = streak.since.map(|since| {
         format!("{} in a row failed, since {}.", counted(streak.count.into(), "attempt"), since.for_people())
@@ -132,13 +134,22 @@ fn details(visit: &Visit, endpoint: &Endpoint) -> Markup {
             header { h2 { "Details" } }
             div.body { dl.facts {
                 dt { "Events" } dd { (chips(profile.subscription.event_types.as_deref(), "All events")) }
-                @if let Some(channels) = &profile.subscription.channels { dt { "Channels" } dd { (chips(Some(channels), "")) } }
+                @if let Some(channels) = &profile.subscription.channels {
+                    dt { "Channels" }
+                    dd { (chips(Some(channels), "")) }
+                }
                 dt { "Secret" }
-                dd { code { (HIDDEN_VALUE) } @if visit.can_change() { " " a href=(endpoint_url(endpoint, "/secret")) { "Reveal or rotate" } } }
+                dd {
+                    code { (HIDDEN_VALUE) }
+                    @if visit.can_change() { " " a href=(endpoint_url(endpoint, "/secret")) { "Reveal or rotate" } }
+                }
                 dt { "Headers" } dd { (chips(Some(&header_names[..]).filter(|names| !names.is_empty()), "None")) }
                 @if let Some(per_s) = profile.throttle_per_s { dt { "Rate limit" } dd { (per_s) " a second" } }
                 dt { "Added" }
-                dd { (relative_time(endpoint.id.created_at(), visit.now)) @if let Some(email) = &endpoint.created_by { " by " (email) } }
+                dd {
+                    (relative_time(endpoint.id.created_at(), visit.now))
+                    @if let Some(email) = &endpoint.created_by { " by " (email) }
+                }
                 dt { "ID" } dd { (copyable(endpoint.id)) }
             } }
         }

@@ -24,13 +24,30 @@ pub fn list(visit: &Visit) -> Result<Response> {
     let add =
         html! { @if visit.can_change() { a.button.primary href=(url(visit, "/endpoints/new")) { "Add endpoint" } } };
     let content = html! {
-        (heading(None, "Endpoints", "The URLs that your events are sent to.", if rows.is_empty() { html! {} } else { add.clone() }))
+        (heading(
+            None,
+            "Endpoints",
+            "The URLs that your events are sent to.",
+            if rows.is_empty() { html! {} } else { add.clone() },
+        ))
         section.card #endpoints data-live {
             @if rows.is_empty() {
-                (empty("No endpoints yet", "Add the URL of your server, and events are sent to it as they happen.", add))
+                (empty(
+                    "No endpoints yet",
+                    "Add the URL of your server, and events are sent to it as they happen.",
+                    add,
+                ))
             } @else {
                 table {
-                    thead { tr { th { "Endpoint" } th { "State" } th { "Events" } th.end { "Success, 24 h" } th.end { "Last delivery" } } }
+                    thead {
+                        tr {
+                            th { "Endpoint" }
+                            th { "State" }
+                            th { "Events" }
+                            th.end { "Success, 24 h" }
+                            th.end { "Last delivery" }
+                        }
+                    }
                     tbody { @for row in rows { (row) } }
                 }
             }
@@ -56,7 +73,11 @@ fn row(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
             }
             td.end data-label="Success" { (success_rate(&db.hourly(Some(endpoint.id), visit.now, 24)?)) }
             td.end data-label="Last delivery" {
-                @if let Some(latest) = latest { (delivery_badge(latest.state)) " " (relative_time(latest.id.created_at(), visit.now)) } @else { "–" }
+                @if let Some(latest) = latest {
+                    (delivery_badge(latest.state)) " " (relative_time(latest.id.created_at(), visit.now))
+                } @else {
+                    "–"
+                }
             }
         }
     })
@@ -86,7 +107,12 @@ pub fn confirm_delete(visit: &Visit) -> Result<Response> {
     let content = html! {
         (heading(Some((&back, "Endpoint")), "Delete this endpoint?", &endpoint.profile.url, html! {}))
         form.card method="post" action=(endpoint_url(&endpoint, "/delete")) {
-            div.body { p { "Its open deliveries are cancelled, and its secret and its log are gone for good. To stop it for a while, pause it instead." } }
+            div.body {
+                p {
+                    "Its open deliveries are cancelled, and its secret and its log are gone for good. To stop it for \
+                     a while, pause it instead."
+                }
+            }
             footer { div.row { button.danger { "Delete endpoint" } a.button href=(back) { "Cancel" } } }
         }
     };

@@ -38,8 +38,13 @@ fn how_to_get_in(engine: &Engine, title: &str) -> Response {
     let content = html! {
         div.card { div.empty {
             h1 { (title) }
-            p { "Sign in to the service that sends you these webhooks, and open its webhook settings. That gives you a fresh link to this portal." }
-            @if let Some(home) = &portal.home_url { a.button.primary href=(home.as_str()) target="_top" { "Go to " (portal.name) } }
+            p {
+                "Sign in to the service that sends you these webhooks, and open its webhook settings. That gives you \
+                 a fresh link to this portal."
+            }
+            @if let Some(home) = &portal.home_url {
+                a.button.primary href=(home.as_str()) target="_top" { "Go to " (portal.name) }
+            }
         } }
     };
     Frame::door(title, &portal.name).render(401, content)

@@ -32,11 +32,20 @@ pub fn event_types(visit: &Visit) -> Result<Response> {
                         p.muted { (entry.description) }
                     }
                     @if let Some(example) = entry.example(0) {
-                        details open[catalogue.len() <= 5] { summary { "Example" } pre tabindex="0" { (format!("{example:#}")) } }
+                        details open[catalogue.len() <= 5] {
+                            summary { "Example" }
+                            pre tabindex="0" { (format!("{example:#}")) }
+                        }
                     }
                 }
             }
-            @if catalogue.is_empty() { (empty("No event types are listed", "An endpoint can still take all events, or the types that you type in.", html! {})) }
+            @if catalogue.is_empty() {
+                (empty(
+                    "No event types are listed",
+                    "An endpoint can still take all events, or the types that you type in.",
+                    html! {},
+                ))
+            }
         }
     };
     page(visit, "Event types", "Event types", Width::Narrow, content)
@@ -45,14 +54,23 @@ pub fn event_types(visit: &Visit) -> Result<Response> {
 pub fn verify(visit: &Visit) -> Result<Response> {
     let timeout = humantime::format_duration(visit.engine.config.delivery.timeout).to_string();
     let content = html! {
-        (heading(None, "Verify signatures", "Anyone can post to your URL. The signature shows that a request is genuine.", html! {}))
+        (heading(
+            None,
+            "Verify signatures",
+            "Anyone can post to your URL. The signature shows that a request is genuine.",
+            html! {},
+        ))
         section.card { div.body {
             p { "Requests follow the Standard Webhooks specification. Each carries these headers:" }
             dl.facts {
                 dt { code { "webhook-id" } } dd { "The event's ID, the same on every retry and replay." }
                 dt { code { "webhook-timestamp" } } dd { "When this attempt was made, in Unix seconds." }
                 dt { code { "webhook-signature" } }
-                dd { code { "v1," } " and the base64 HMAC-SHA256 of " code { "id.timestamp.body" } ". During a rotation there are several, separated by spaces." }
+                dd {
+                    code { "v1," }
+                    " and the base64 HMAC-SHA256 of " code { "id.timestamp.body" }
+                    ". During a rotation there are several, separated by spaces."
+                }
             }
             p { "Verify the body's raw bytes, before parsing them. The secret is on the endpoint's page." }
         } }

@@ -44,9 +44,19 @@ fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Ma
     };
     let content = html! {
         @if !app.profile.api_access {
-            (notice(Tone::Warn, "API access is off for this account.", html! { p { "No new events are accepted, and open deliveries are held." } }, html! {}))
+            (notice(
+                Tone::Warn,
+                "API access is off for this account.",
+                html! { p { "No new events are accepted, and open deliveries are held." } },
+                html! {},
+            ))
         } @else if holds.on_hold_since().is_some() {
-            (notice(Tone::Warn, "Sending is on hold for now.", html! { p { "Events are kept, and go out when it resumes." } }, html! {}))
+            (notice(
+                Tone::Warn,
+                "Sending is on hold for now.",
+                html! { p { "Events are kept, and go out when it resumes." } },
+                html! {},
+            ))
         }
         (visit.confirmation())
         (content)

@@ -49,7 +49,9 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                 pre.wrap #secret { (secret) }
                 p.muted {
                     "Use it to " a href=(url(visit, "/verify")) { "verify each request's signature" } ". "
-                    @if let Some(end) = endpoint.secrets.grace_ends(visit.now) { "An older secret signs too, until " (end.for_people()) "." }
+                    @if let Some(end) = endpoint.secrets.grace_ends(visit.now) {
+                        "An older secret signs too, until " (end.for_people()) "."
+                    }
                 }
             }
         }
