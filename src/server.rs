@@ -171,11 +171,10 @@ impl Server {
         self.every(poll.min(MINUTE), Chore::Monitor, move |engine, now| {
             monitor.run_once(&engine.store, &engine.config, now)
         })?;
-        if let Some(interval) = config.backup.interval {
-            self.every(MINUTE.min(interval), Chore::Backup, |engine, now| {
-                engine.backups.run_once(&engine.store, &engine.config, now, &|| !engine.board.is_stopping())
-            })?;
-        }
+        let backup_check = config.backup.interval.map_or(MINUTE, |interval| interval.min(MINUTE));
+        self.every(backup_check, Chore::Backup, |engine, now| {
+            engine.backups.run_once(&engine.store, &engine.config, now, &|| !engine.board.is_stopping())
+        })?;
         if let Some((transport, from)) = mail_transport.zip(config.mail.from.clone()) {
             let mut mailer = mail::Mailer::new(transport, from);
             self.every(mail::FIRST_RETRY, Chore::Mail, move |engine, now| {

@@ -39,18 +39,18 @@ fn files_in(dir: &Path) -> impl Iterator<Item = PathBuf> {
 
 impl Backups {
     pub fn run_once(&self, store: &Store, config: &Config, now: Time, keep_going: &dyn Fn() -> bool) -> Result<Pass> {
-        let Some(interval) = config.backup.interval else { return Ok(Pass::Done) };
+        let Some(interval) = config.backup.interval else {
+            return alerts::set(store, Alert::BackupFailed, None).map(|()| Pass::Done);
+        };
         let within = |span, at: Time| (now - span + Duration::from_millis(1)..=now).contains(&at);
         let has_recent = list(&config.backup.dir).iter().any(|(taken_at, _)| within(interval, *taken_at));
-        if !has_recent && !self.last_tried_at.lock().is_some_and(|at| within(AFTER_FAILURE.min(interval), at)) {
-            let failure = self.take(store, config, now, keep_going).err();
-            if keep_going() {
-                alerts::set(
-                    store,
-                    Alert::BackupFailed,
-                    failure.map(|error| format!("The scheduled backup failed: {error:#}.")),
-                )?;
-            }
+        let was_just_tried = self.last_tried_at.lock().is_some_and(|at| within(AFTER_FAILURE.min(interval), at));
+        if !has_recent
+            && !was_just_tried
+            && let Err(error) = self.take(store, config, now, keep_going)
+            && keep_going()
+        {
+            alerts::set(store, Alert::BackupFailed, Some(format!("The scheduled backup failed: {error:#}.")))?;
         }
         Ok(Pass::Done)
     }
@@ -88,6 +88,7 @@ impl Backups {
         tracing::info!(path = %path.display(), "backed up");
         let older = list(dir).into_iter().rev().filter(|(_, each)| *each != path);
         older.skip(config.backup.keep - 1).try_for_each(|(_, old)| fs::remove_file(old))?;
+        alerts::set(store, Alert::BackupFailed, None)?;
         Ok(path)
     }
 }

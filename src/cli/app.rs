@@ -37,6 +37,9 @@ pub enum Command {
         /// Replaces the list; repeat it for several
         #[arg(long, value_name = "EMAIL", value_delimiter = ',')]
         admin_email: Option<Vec<String>>,
+        /// Empty that list
+        #[arg(long, conflicts_with = "admin_email")]
+        no_admin_email: bool,
         /// While off, publishing is refused and open deliveries are held
         #[arg(long, value_name = "on|off", hide_possible_values = true)]
         #[arg(value_parser = clap::builder::BoolishValueParser::new())]
@@ -63,10 +66,11 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
             client.post("/app", &json!({ "name": name, "uid": uid, "adminEmails": admin_email }))?
         }
         Command::Show { app } => client.get(&app_path(&app))?,
-        Command::Update { app, name, admin_email, api_access } => client.patch(
-            &app_path(&app),
-            &without_nulls(json!({ "name": name, "adminEmails": admin_email, "apiAccess": api_access })),
-        )?,
+        Command::Update { app, name, admin_email, no_admin_email, api_access } => {
+            let admin_emails = admin_email.or(no_admin_email.then(Vec::new));
+            let patch = json!({ "name": name, "adminEmails": admin_emails, "apiAccess": api_access });
+            client.patch(&app_path(&app), &without_nulls(patch))?
+        }
         Command::Delete { app, yes } => {
             ensure!(yes, "this deletes the app's endpoints, events and log for good; add --yes to go ahead");
             client.delete(&app_path(&app))?;

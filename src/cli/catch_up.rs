@@ -40,8 +40,8 @@ pub struct Args {
 }
 
 fn time_or_age(text: &str) -> Result<Time, String> {
-    let age = humantime::parse_duration(text.trim()).map(|age| SystemClock.now() - age);
-    age.or_else(|_| text.parse()).map_err(|why: String| format!("{why}, or an age like 6h"))
+    let age = crate::config::duration(text.trim()).map(|age| SystemClock.now() - age);
+    age.or_else(|as_age| text.parse().map_err(|as_time: String| format!("as a time, {as_time}; as an age, {as_age}")))
 }
 
 pub fn run(args: Args, options: &Options) -> Result<()> {
@@ -84,7 +84,7 @@ fn catch_up(client: &Client, args: &Args, app: &str, endpoint: &Value, count: &m
     };
     *count = request(true)?["count"].take();
     let turns_on = endpoint["state"] == "off" && args.turn_on;
-    if *count == 0 && (!turns_on || args.dry_run) {
+    if *count == 0 && !turns_on {
         return Ok("");
     }
     // For an endpoint that was named, the server's refusal is the answer.
@@ -96,7 +96,7 @@ fn catch_up(client: &Client, args: &Args, app: &str, endpoint: &Value, count: &m
         });
     }
     if args.dry_run {
-        return Ok("would be sent");
+        return Ok(if turns_on { "would be turned on and sent" } else { "would be sent" });
     }
     if turns_on {
         client.patch(&path, &json!({ "disabled": false }))?;

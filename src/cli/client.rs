@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::Agent;
@@ -141,6 +141,8 @@ impl Client {
 
     /// Null for a reply without a body.
     pub fn call(&self, method: &str, path: &str, body: &str) -> Result<Value> {
+        let route = path.split('?').next().unwrap_or(path);
+        ensure!(!route.split('/').skip(1).any(str::is_empty), "an id or uid is empty");
         let idempotency_key = format!("{:032x}", rand::random::<u128>());
         let mut tries = 0;
         loop {

@@ -12,6 +12,7 @@ use super::client::Client;
 use super::options::Options;
 use super::output::{grid, print};
 use crate::chores::{backups, mail_transport};
+use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, Effective};
 use crate::data_dir::admin_key_path;
 use crate::domain::names::one_line;
@@ -212,6 +213,10 @@ fn scheduled_backups(config: &Config) -> Finding {
         (Some(_), None) => warning(
             format!("there is none in {} yet", config.backup.dir.display()),
             "A running server takes the first at once; see its log.",
+        ),
+        (Some(interval), Some((at, _))) if SystemClock.now().since(at) > 2 * interval => warning(
+            format!("they are due every {}, but the newest is of {}", in_words(interval), at.for_people()),
+            "Start the server, or see in its log why they fail.",
         ),
         (Some(interval), Some((at, _))) => {
             fine(format!("every {}; the newest is of {}", in_words(interval), at.for_people()))

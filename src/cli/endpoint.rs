@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::app::without_nulls;
@@ -16,8 +16,10 @@ const COLUMNS: Columns = &[
     ("STATE", "state"),
     ("URL", "url"),
     ("ONLY TYPES", "eventTypes"),
+    ("ONLY CHANNELS", "channels"),
     ("FAILURES", "failureCount"),
 ];
+const DETAILS: Columns = &[("THROTTLE", "throttleRate"), ("DESCRIPTION", "description")];
 
 #[derive(clap::Args)]
 pub struct Which {
@@ -40,24 +42,41 @@ pub struct Fields {
     uid: Option<String>,
     #[arg(long)]
     description: Option<String>,
-    /// Event types to subscribe to, such as invoice.paid,user.* [default: all]
+    /// Send only these event types, such as invoice.paid,user.*
     #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
     types: Option<Vec<String>>,
+    /// Send only events in one of these channels
     #[arg(long = "channel", value_name = "CHANNEL", value_delimiter = ',')]
     channels: Option<Vec<String>>,
-    /// A custom header; repeat it for several
+    /// Set a custom header, and keep the others; repeat it for several
     #[arg(long = "header", value_name = "NAME: VALUE")]
     headers: Option<Vec<String>>,
     /// At most this many requests a second
     #[arg(long, value_name = "PER_SECOND")]
     throttle: Option<u32>,
-    /// The signing secret [default: a new one]
-    #[arg(long)]
-    secret: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Clearable {
+    Uid,
+    Types,
+    Channels,
+    Throttle,
+}
+
+impl Clearable {
+    fn field(self) -> &'static str {
+        match self {
+            Clearable::Uid => "uid",
+            Clearable::Types => "eventTypes",
+            Clearable::Channels => "channels",
+            Clearable::Throttle => "throttleRate",
+        }
+    }
 }
 
 impl Fields {
-    fn into_json(self, url: Option<String>) -> Result<Value> {
+    fn into_json(self, url: Option<String>, secret: Option<String>) -> Result<Value> {
         let split = |line: &String| {
             line.split_once(':')
                 .map(|(name, value)| (name.into(), value.into()))
@@ -76,7 +95,7 @@ impl Fields {
             "channels": trimmed(self.channels),
             "headers": headers,
             "throttleRate": self.throttle,
-            "secret": self.secret,
+            "secret": secret,
         })))
     }
 }
@@ -90,6 +109,9 @@ pub enum Command {
         app: String,
         #[arg(value_name = "URL")]
         address: String,
+        /// The signing secret [default: a new one]
+        #[arg(long)]
+        secret: Option<String>,
         #[command(flatten)]
         fields: Fields,
     },
@@ -104,6 +126,12 @@ pub enum Command {
         address: Option<String>,
         #[command(flatten)]
         fields: Fields,
+        /// Remove a custom header; repeat it for several
+        #[arg(long, value_name = "NAME")]
+        remove_header: Vec<String>,
+        /// Go back to having none of these
+        #[arg(long, value_name = "FIELD", value_delimiter = ',', ignore_case = true)]
+        clear: Vec<Clearable>,
     },
     /// Pause an endpoint, which cancels its open deliveries
     Pause(Which),
@@ -118,8 +146,11 @@ pub enum Command {
         #[command(flatten)]
         which: Which,
         /// How long the old secret signs too
-        #[arg(long, default_value = "24h", value_parser = humantime::parse_duration)]
+        #[arg(long, default_value = "24h", value_parser = crate::config::duration)]
         grace: Duration,
+        /// The new secret [default: a random one]
+        #[arg(long)]
+        secret: Option<String>,
     },
     /// Delete an endpoint
     Delete(Which),
@@ -127,20 +158,34 @@ pub enum Command {
 
 pub fn run(command: Command, options: &Options) -> Result<()> {
     let client = Client::from_options(options)?;
-    let show = |endpoint: Value| options.show_one(&endpoint, COLUMNS);
+    let show = |endpoint: Value| options.show_one(&endpoint, &[COLUMNS, DETAILS].concat());
     let show_secret = |secret: Value| options.say(&secret, cell(&secret["key"]));
     match command {
         Command::List { app } => options.show_list(&client.endpoints(&app, None)?, COLUMNS, "No endpoints."),
-        Command::Create { app, address, fields } => {
-            show(client.post(&format!("{}/endpoint", app_path(&app)), &fields.into_json(Some(address))?)?)
+        Command::Create { app, address, secret, fields } => {
+            show(client.post(&format!("{}/endpoint", app_path(&app)), &fields.into_json(Some(address), secret)?)?)
         }
         Command::Show(which) => show(client.get(&which.path(""))?),
-        Command::Update { which, address, fields } => show(client.patch(&which.path(""), &fields.into_json(address)?)?),
+        Command::Update { which, address, fields, remove_header, clear } => {
+            let mut patch = fields.into_json(address, None)?;
+            for field in clear.into_iter().map(Clearable::field) {
+                ensure!(patch[field].is_null(), "{field} cannot be both set and cleared");
+                patch[field] = Value::Null;
+            }
+            // Their own route merges them. Hidden values could not be read and sent back.
+            let headers = patch.as_object_mut().and_then(|fields| fields.remove("headers"));
+            if headers.is_some() || !remove_header.is_empty() {
+                let change = json!({ "headers": headers.unwrap_or(json!({})), "deleteHeaders": remove_header });
+                client.patch(&which.path("/headers"), &change)?;
+            }
+            show(client.patch(&which.path(""), &patch)?)
+        }
         Command::Pause(which) => show(client.patch(&which.path(""), &json!({ "disabled": true }))?),
         Command::On(which) => show(client.patch(&which.path(""), &json!({ "disabled": false }))?),
         Command::Secret(which) => show_secret(client.get(&which.path("/secret"))?),
-        Command::Rotate { which, grace } => {
-            show_secret(client.post(&which.path("/secret/rotate"), &json!({ "gracePeriodSeconds": grace.as_secs() }))?)
+        Command::Rotate { which, grace, secret } => {
+            let request = json!({ "gracePeriodSeconds": grace.as_secs(), "key": secret });
+            show_secret(client.post(&which.path("/secret/rotate"), &request)?)
         }
         Command::Delete(which) => {
             client.delete(&which.path("")).and_then(|_| options.say(&json!({ "deleted": true }), "Deleted."))

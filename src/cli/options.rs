@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::config::{Config, Source};
+use crate::config::{Config, Source, web_url};
 
 const SYSTEM_CONFIG: &str = "/etc/redial/redial.toml";
 
@@ -24,7 +24,7 @@ pub struct Options {
     #[arg(long, global = true)]
     dev: bool,
     /// The server to talk to, if it is not the one in the settings
-    #[arg(long, global = true, env = "REDIAL_URL")]
+    #[arg(long, global = true, env = "REDIAL_URL", value_parser = web_url)]
     pub url: Option<url::Url>,
     /// The key to use, if not the one in admin.key
     #[arg(long, global = true, env = "REDIAL_TOKEN", hide_env_values = true)]
@@ -36,6 +36,10 @@ pub struct Options {
 
 impl Options {
     pub fn config(&self) -> Result<Config> {
+        // clap lets a global flag's values after the command replace those before it.
+        let words = std::env::args_os().take_while(|word| word != "--");
+        let typed = words.filter(|word| word == "--config" || word.as_encoded_bytes().starts_with(b"--config="));
+        ensure!(typed.count() <= self.config.len(), "put every --config together, before or after the command");
         let mut source = Source::default();
         // One that exists but cannot be read is an error, not a reason to use the defaults.
         if self.config.is_empty() && Path::new(SYSTEM_CONFIG).try_exists().unwrap_or(true) {

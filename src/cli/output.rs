@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 use super::options::Options;
-use crate::domain::names::one_line;
+use crate::domain::names::{one_line, steers_display};
 
 /// Nobody reads standard output any more.
 #[derive(Debug)]
@@ -24,7 +24,12 @@ impl Display for Closed {
 impl std::error::Error for Closed {}
 
 pub fn print(text: impl Display) -> Result<()> {
-    writeln!(io::stdout(), "{text}")
+    // JSON escapes only the control characters below the space. This escapes the rest alike, so it stays JSON.
+    let mut safe = String::new();
+    for c in text.to_string().chars() {
+        if c > ' ' && steers_display(c) { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) }
+    }
+    writeln!(io::stdout(), "{safe}")
         .map_err(|error| if error.kind() == io::ErrorKind::BrokenPipe { Closed.into() } else { error.into() })
 }
 

@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(long)]
     read_only: bool,
     /// From 1h to 7d
-    #[arg(long, default_value = "7d", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "7d", value_parser = crate::config::duration)]
     expiry: Duration,
     /// Who the link is for
     #[arg(long)]

@@ -83,6 +83,9 @@ fn to_request(args: &Args, text: &str) -> Result<String> {
     let text = text.trim_start_matches('\u{feff}').trim();
     ensure!(text.starts_with('{'), "expected one JSON object, not {:?}", text.chars().take(30).collect::<String>());
     let parsed: Box<RawValue> = serde_json::from_str(text).map_err(|error| {
+        if error.is_eof() && args.file.is_some() {
+            return anyhow!("not valid JSON: the line ends before its object does; put each event on one line");
+        }
         let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
         let near: String =
             line[line.floor_char_boundary(error.column().saturating_sub(10))..].chars().take(20).collect();
@@ -96,7 +99,11 @@ fn to_request(args: &Args, text: &str) -> Result<String> {
     let given =
         json!({ "app": args.app, "eventType": args.event_type, "eventId": args.event_id, "channels": args.channels });
     for (name, value) in given.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
-        record.entry(name.clone()).or_insert(to_raw_value(value)?);
+        let in_line = record.entry(name.clone()).or_insert(to_raw_value(value)?);
+        ensure!(
+            serde_json::from_str::<Value>(in_line.get())? == *value,
+            "its {name} is not the {value} of the command line; leave one of them out"
+        );
     }
     check(&record)?;
     Ok(serde_json::to_string(&record)?)

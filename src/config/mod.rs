@@ -3,6 +3,7 @@
 mod source;
 mod values;
 
+use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use url::Url;
 
 pub use self::source::{Effective, Source};
 use self::values::*;
+pub(crate) use self::values::{duration, web_url};
 use crate::domain::address::AddressPolicy;
 use crate::domain::headers::HeaderRules;
 use crate::domain::holds::ExpiryRules;
@@ -166,7 +168,7 @@ impl Config {
                 strict_reply: s.one("delivery.strict_reply", "false", flag)?,
             },
             retry: RetryRules {
-                schedule: s.list("delivery.retry_schedule", "1m, 5m, 30m, 2h, 6h, 12h, 24h", duration)?,
+                schedule: s.list("delivery.retry_schedule", "1m, 5m, 30m, 2h, 6h, 12h, 24h", wait)?,
                 jitter: s.one("delivery.jitter", "0", fraction)?,
                 honor_retry_after: s.one("delivery.honor_retry_after", "false", flag)?,
             },
@@ -240,6 +242,11 @@ impl Config {
             self.mail.smtp_url.is_none() || self.mail.from.is_some(),
             "mail.smtp_url needs mail.from, the sender's address"
         );
+        let HeaderRules { id, attempt, timestamp, signature, .. } = &self.headers;
+        let mut seen = HashSet::new();
+        for name in [id, attempt, timestamp, signature].into_iter().flatten() {
+            ensure!(seen.insert(name), "the header {name} is named twice under [headers]");
+        }
         for (key, span) in [("delivery.expire_after", self.expiry.any_after), ("backup.interval", self.backup.interval)]
         {
             ensure!(span != Some(Duration::ZERO), "bad value for {key}: expected a duration above zero, or \"never\"");

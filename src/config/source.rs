@@ -43,9 +43,13 @@ impl Source {
         let table = text.parse().map_err(|error: toml::de::Error| {
             let line =
                 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count();
-            let odd =
-                text.lines().nth(line - 1).and_then(|line| line.chars().find(|c| c.is_whitespace() && !c.is_ascii()));
-            let hint = odd.map_or(String::new(), |space| format!("; it holds the unusual space {space:?}"));
+            let hint = text.lines().nth(line - 1).unwrap_or_default().chars().find_map(|c| match c {
+                '“' | '”' | '„' | '‘' | '’' => {
+                    Some(format!("; it holds the curly quote {c}, where \" belongs"))
+                }
+                _ => (c.is_whitespace() && !c.is_ascii()).then(|| format!("; it holds the unusual space {c:?}")),
+            });
+            let hint = hint.unwrap_or_default();
             anyhow!("{origin}, line {line}, is not valid TOML: {}{hint}", error.message())
         })?;
         let mut file = Source::default();
@@ -127,7 +131,14 @@ impl Source {
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<Vec<T>> {
         let given = self.take(key, default);
-        let items = given.items.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|item| !item.is_empty());
+        // The quoted name in a mail address may hold a comma.
+        let mut quoted = false;
+        let separates = move |c| {
+            quoted ^= c == '"';
+            c == ',' && !quoted
+        };
+        let items =
+            given.items.iter().flat_map(|item| item.split(separates)).map(str::trim).filter(|item| !item.is_empty());
         items
             .map(|item| parse(item).map_err(|why| bad_value(key, &given.origin, &format!("{item:?}: {why}"))))
             .collect()
@@ -141,8 +152,11 @@ impl Source {
             |known: &&str| if known.rsplit('.').next() == Some(leaf) { 0 } else { strsim::levenshtein(known, key) };
         let nearest =
             self.effective.iter().map(|each| each.key).min_by_key(distance).filter(|known| distance(known) <= 4);
-        let advice =
-            nearest.map_or("`redial doctor` lists all settings".into(), |known| format!("did you mean {known}?"));
+        let advice = match nearest {
+            Some(known) if known == leaf => format!("move {known} above the first [section]"),
+            Some(known) => format!("did you mean {known}?"),
+            None => "`redial doctor` lists all settings".into(),
+        };
         bail!("unknown setting {key:?} (in {}); {advice}", given.origin)
     }
 }

@@ -49,6 +49,14 @@ pub fn duration(text: &str) -> Parsed<Duration> {
     parsed.ok_or_else(|| "expected a duration with its unit, like 30s, 5m, 2h or 3d".into())
 }
 
+/// One item of a list. As a plain duration, `1m 5m` would be six minutes.
+pub fn wait(text: &str) -> Parsed<Duration> {
+    if text.split_whitespace().filter(|word| word.starts_with(|c: char| c.is_ascii_digit())).count() > 1 {
+        return Err("this could be one wait or several; put commas between waits, and write one like 1h30m".into());
+    }
+    duration(text)
+}
+
 pub fn positive_duration(text: &str) -> Parsed<Duration> {
     let duration = duration(text)?;
     if duration < Duration::from_millis(1) { Err("expected a duration above zero".into()) } else { Ok(duration) }
@@ -102,11 +110,15 @@ pub fn mailbox(text: &str) -> Parsed<Mailbox> {
 
 pub fn smtp_url(text: &str) -> Parsed<Url> {
     let known_query = |url: &Url| matches!(url.query(), None | Some("tls=required" | "tls=opportunistic" | "tls=none"));
-    let url = Url::parse(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "smtp" | "smtps") && url.has_host() && known_query(url));
+    // A / or # in the password ends the host early, and the rest would be neither used nor masked.
+    let login_is_whole = |url: &Url| !url.path().contains('@') && url.fragment().is_none();
+    let url = Url::parse(text).ok().filter(|url| {
+        matches!(url.scheme(), "smtp" | "smtps") && url.has_host() && known_query(url) && login_is_whole(url)
+    });
     url.ok_or_else(|| {
-        "expected smtp://user:password@host:port or smtps://..., with ?tls=required, opportunistic or none".into()
+        "expected smtp://user:password@host:port or smtps://..., with ?tls=required, opportunistic or none; \
+         in a password, write / ? # as %2F %3F %23"
+            .into()
     })
 }
 

@@ -99,8 +99,12 @@ pub fn clean_email(place: &str, text: &str) -> Result<String> {
 
 /// Others' text, made safe for a log line, a terminal or a mail subject.
 pub fn one_line(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if c.is_control() || reorders(c) { ' ' } else { c }).collect()
+    text.replace(steers_display, " ")
+}
+
+/// Whether it is a control character, or breaks or reorders a line.
+pub fn steers_display(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A list as people type it: split at commas, semicolons or white space.

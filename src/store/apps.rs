@@ -55,7 +55,7 @@ impl Db {
         let (low, high) = page.keys(Span::ALL);
         let sql = select_apps!(
             "id BETWEEN ?1 AND ?2
-             AND (?3 IS NULL OR instr(lower(concat_ws(' ', name, uid, admin_emails)), lower(?3)))"
+             AND (?3 IS NULL OR instr(fold_case(concat_ws(' ', name, uid, admin_emails)), fold_case(?3)))"
         );
         Ok(page.page(self.all(&format!("{sql} {}", order_and_limit(page, "id")), (low.max(1), high, search), app)?))
     }

@@ -20,7 +20,8 @@ pub struct History {
 }
 
 impl History {
-    /// Each event goes to the next of the existing endpoints, in turn. Those delivered or failed get an attempt.
+    /// Each event goes to the next of the existing endpoints, in turn. Those delivered or failed get an attempt,
+    /// and the last day's an idempotency receipt.
     pub fn write(&self, home: &Home) {
         let (now, History { events, state, payload_bytes, .. }) = (SystemClock.now(), self);
         let first = first_key_at(now - self.oldest);
@@ -40,6 +41,8 @@ impl History {
                SELECT id + 1, id, endpoint_id, 0, 2, iif(state = 'queued', id >> 20, NULL), state, 0, state IN ('delivered', 'failed') FROM new;
              INSERT INTO attempt (id, delivery_id, endpoint_id, number, started_at_ms, duration_ms, url, status_code, reply)
                SELECT id + 2, id + 1, endpoint_id, 1, id >> 20, 5, url, 200, CAST('ok' AS BLOB) FROM new WHERE state IN ('delivered', 'failed');
+             INSERT INTO receipt SELECT (id >> 20) / 43200000, randomblob(16), id >> 20, randomblob(36)
+               FROM new WHERE (id >> 20) / 43200000 >= unixepoch() / 43200 - 1;
              INSERT OR IGNORE INTO tally SELECT (id >> 20) / 3600000, iif(i % 2, 0, endpoint_id), 0, 1000, 10 FROM new WHERE i % 101 = 0;
              COMMIT; PRAGMA journal_mode = WAL"
         );

@@ -121,7 +121,7 @@ pub fn soak() {
             std::thread::sleep(Duration::from_millis(950));
         }
     };
-    println!("| minute | memory | threads | descriptors | database | WAL | arrival p99 |");
+    println!("| minute | memory | threads | descriptors | database | of that, receipts | WAL | arrival p99 |");
     for minute in 1..=size_from_env("SOAK_MINUTES", 15) {
         let arrival = Load::paced(300, 60).run_during(&redial, troubles).arrival;
         receiver.seen().requests.clear();
@@ -129,8 +129,9 @@ pub fn soak() {
         let size = |name| redial.home.path(name).metadata().unwrap().len() / 1_000_000;
         let (memory, threads) = (megabytes(&redial, "VmRSS"), redial.process.status("Threads"));
         println!(
-            "| {minute} | {memory} | {threads} | {descriptors} | {} MB | {} MB | {:.1} ms |",
+            "| {minute} | {memory} | {threads} | {descriptors} | {} MB | {} MB | {} MB | {:.1} ms |",
             size("data/redial.db"),
+            count(&redial.home.database(), "dbstat WHERE name = 'receipt'") * 4096 / 1_000_000,
             size("data/redial.db-wal"),
             arrival.ms(0.99)
         );

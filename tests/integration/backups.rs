@@ -93,3 +93,21 @@ fn scheduled_backups_rotate_and_a_restart_takes_none_early() {
     redial.post("/admin/backup", "").expect(201);
     assert_eq!((redial.status("lastBackupAt"), names().len()), (json!(redial.now()), 2));
 }
+
+#[test]
+fn the_alert_of_a_failed_backup_ends_with_a_good_one_or_with_the_schedule() {
+    for ends_by_backup in [true, false] {
+        let home = Home::new("backup = { interval = '6h', dir = 'obstacle/backups' }\nalerts.free_bytes = 0");
+        fs::write(home.path("obstacle"), "").unwrap();
+        let mut redial = Redial::start_in(home);
+        wait_until("the alert", || redial.status("alerts") != json!([]));
+        if ends_by_backup {
+            fs::remove_file(redial.home.path("obstacle")).unwrap();
+            redial.post("/admin/backup", "").expect(201);
+        } else {
+            redial.home.configure("alerts.free_bytes = 0");
+            redial = Redial::start_in(redial.stop());
+        }
+        wait_until("its end", || redial.status("alerts") == json!([]));
+    }
+}

@@ -51,6 +51,48 @@ fn an_operator_sets_up_a_customer_and_looks_after_them() {
 }
 
 #[test]
+fn an_update_changes_only_what_it_names() {
+    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let cli = |line: &str| redial.cli(&line.split(' ').collect::<Vec<_>>());
+    cli("app create Acme --uid acme --admin-email a@acme.test").ok();
+    let fields = "--uid main --type a --channel eu --throttle 77 --header Authorization:hidden --header X-Old:1";
+    cli(&format!("endpoint create acme {} {fields}", receiver.url("/"))).ok();
+    let shown = cli("endpoint update acme main --header X-New:2 --remove-header x-old").ok();
+    assert!(shown.contains("  eu\n") && shown.contains("  77\n"), "{shown}");
+    cli("endpoint update acme main --clear types --type b").fails_with("both set and cleared");
+    let cleared = cli("endpoint update acme main --clear channels,throttle --json").json();
+    assert_eq!(
+        ["eventTypes", "channels", "throttleRate"].map(|name| &cleared[name]),
+        [&json!(["a"]), &Value::Null, &Value::Null]
+    );
+    cli("send acme a {}").ok();
+    let request = &receiver.await_requests(1)[0];
+    assert_eq!(["authorization", "x-new", "x-old"].map(|name| request.header(name)), [Some("hidden"), Some("2"), None]);
+
+    let secret = format!("whsec_{}", "A".repeat(32));
+    assert_eq!(cli(&format!("endpoint rotate acme main --secret {secret}")).ok(), secret);
+    assert_eq!(cli("app update acme --no-admin-email --json").json()["adminEmails"], json!([]));
+}
+
+#[test]
+fn odd_arguments_work_or_name_the_cause() {
+    let redial = Redial::start("");
+    let name = "Ölwerk MÜNCHEN\u{9b}\u{202e}";
+    redial.cli(&["app", "create", name, "--uid", "acme"]).ok();
+    let found = redial.cli(&["app", "list", "ölwerk mün", "--json"]);
+    assert!(!found.out.contains(['\u{9b}', '\u{202e}']));
+    assert_eq!(found.json()[0]["name"], name);
+    for args in
+        [&["app", "show", ""][..], &["endpoint", "show", "acme", " "], &["deliveries", ""], &["key", "revoke", ""]]
+    {
+        redial.cli(args).fails_with("is empty");
+    }
+    redial.cli(&["status", "--url", "localhost:1"]).fails_with("expected a URL like");
+    let empty = ["REDIAL_URL", "REDIAL_TOKEN", "REDIAL_CONFIG"].map(|name| (name, ""));
+    Ran::from(redial.command(&["status"]).envs(empty).output().unwrap()).ok();
+}
+
+#[test]
 fn send_checks_a_whole_file_first_and_names_the_line() {
     let (receiver, redial) = (Receiver::start(), Redial::start("limits.payload_bytes = 100"));
     redial.endpoint("acme", receiver.url("/"));
@@ -65,6 +107,8 @@ fn send_checks_a_whole_file_first_and_names_the_line() {
         ("{\"eventType\": \"a b\", \"payload\": {}}", "line 1203: eventType"),
         ("{\"eventType\": \"a\"}", "line 1203: payload"),
         ("{\"eventType\": \"é\", \"payload\": {\"n\": NaN}}", "NaN"),
+        ("{\n  \"eventType\": \"a\"\n}", "put each event on one line"),
+        ("{\"app\": \"other\", \"eventType\": \"a\", \"payload\": {}}", "line 1203: its app is not the \"acme\""),
         ("[", "line 1203: expected one JSON object"),
     ] {
         send(format!("{}\n  \r\n{bad}", good.repeat(1200))).fails_with(cause).fails_with("Nothing was sent");
@@ -75,7 +119,9 @@ fn send_checks_a_whole_file_first_and_names_the_line() {
 
     assert_eq!(send(format!("\u{feff}{}\r\n", good.repeat(1200))).json()["stored"], 1200);
     assert_eq!(receiver.await_requests(1200)[0].text(), "{\"n\": 9007199254740993}");
-    send(format!("{good}{}", good.replace("{\"ev", "{\"app\": \"nobody\", \"ev"))).fails_with("line 2: app not found");
+    let lines = ["acme", "nobody"].map(|app| good.replace("{\"ev", &format!("{{\"app\": \"{app}\", \"ev")));
+    fs::write(redial.home.path("apps.jsonl"), lines.concat()).unwrap();
+    redial.cli(&["send", "--file", "apps.jsonl"]).fails_with("line 2: app not found");
 }
 
 #[test]
@@ -98,6 +144,12 @@ fn catch_up_all_turns_on_what_was_turned_off_and_leaves_the_paused() {
         ),
         json!([6, 1, 1])
     );
+    let dry_run = |since| redial.cli(&["catch-up", "a", "--turn-on", "--dry-run", "--json", "--since", since]);
+    let rows = dry_run("2999-01-01").json();
+    assert_eq!((&rows[0]["count"], &rows[0]["result"]), (&json!(0), &json!("would be turned on and sent")));
+    assert_eq!(["2D", "99y"].map(|age| dry_run(age).json()[0]["count"].take()), [6, 6]);
+    dry_run("2M").fails_with("minutes or months");
+    dry_run("99999999y").fails_with("expected a duration");
     assert_eq!(receiver.count(), 2);
 
     redial.cli(&["catch-up", "--all", "--turn-on", "--since", "1h"]).ok();
@@ -159,6 +211,9 @@ fn doctor_gives_remedies_and_masks_secrets() {
             && !report.contains("hunter2"),
         "{report}"
     );
+    home.configure("backup = { interval = '6h', dir = '.' }");
+    fs::write(home.path("redial-20200101T000000Z.db"), "").unwrap();
+    assert!(home.run(&["doctor"]).out.contains("due every 6 hours, but the newest is of 1 Jan 2020"));
     let cramped =
         Ran::from(home.command(&["sh", "-c", "ulimit -n 512; exec \"$@\"", "sh"]).arg("doctor").output().unwrap());
     assert!(cramped.out.contains("LimitNOFILE"));

@@ -36,6 +36,13 @@ fn flags_beat_the_environment_which_beats_the_files() {
 }
 
 #[test]
+fn no_settings_file_is_dropped_in_silence() {
+    let home = Home::new("");
+    std::fs::write(home.path("profile.toml"), "").unwrap();
+    home.run(&["status", "--config", "profile.toml"]).fails_with("put every --config together");
+}
+
+#[test]
 fn a_bad_setting_names_the_key_and_what_is_expected() {
     for (toml, expected) in [
         (
@@ -46,6 +53,13 @@ fn a_bad_setting_names_the_key_and_what_is_expected() {
         ("delivery.timeout = 5", "delivery.timeout (in test.toml): expected a duration with its unit"),
         ("delivery.timeout = '0s'", "above zero"),
         ("delivery.retry_schedule = ['5M']", "minutes or months"),
+        ("delivery.retry_schedule = '1m 5m 30m'", "put commas between waits"),
+        ("delivery.retry_schedule = ['1m', '1h 30m']", "put commas between waits"),
+        ("headers = { id = ['X-A'], attempt = ['x-a'] }", "x-a is named twice"),
+        ("mail.smtp_url = 'smtp://me:25/word@host'", "%2F"),
+        ("mail.smtp_url = 'smtp://me:25#word@host'", "%23"),
+        ("delivery.timeout = “5s”", "curly quote"),
+        ("[mail]\npublic_url = 'https://example.com'", "above the first [section]"),
         ("delivery.workers = 0", "delivery.workers (in test.toml): expected a whole number from 1"),
         ("delivery.workers = 600", "must not exceed delivery.max_workers"),
         ("delivery.jitter = 2", "from 0 to 1"),
@@ -84,6 +98,14 @@ fn a_file_as_people_save_it_reads_as_a_clean_one() {
     .unwrap();
     assert_eq!((config.delivery.timeout, config.delivery.envelope), (duration("5s"), true));
     assert_eq!(config.retry.schedule, [duration("1m"), duration("2m")]);
+    let config = load(
+        r#"delivery.retry_schedule = '5 minutes, 1h30m'
+           mail.operator = ['"Ops, Night" <a@example.com>, b@example.com']"#,
+    )
+    .unwrap();
+    assert_eq!(config.retry.schedule, [duration("5m"), duration("90m")]);
+    let addresses: Vec<_> = config.mail.operator.iter().map(|mailbox| mailbox.email.to_string()).collect();
+    assert_eq!(addresses, ["a@example.com", "b@example.com"]);
 }
 
 #[test]
