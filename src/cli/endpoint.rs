@@ -172,12 +172,9 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
                 ensure!(patch[field].is_null(), "{field} cannot be both set and cleared");
                 patch[field] = Value::Null;
             }
-            // Their own route merges them. Hidden values could not be read and sent back.
+            // The server merges them, because hidden values could not be read and sent back.
             let headers = patch.as_object_mut().and_then(|fields| fields.remove("headers"));
-            if headers.is_some() || !remove_header.is_empty() {
-                let change = json!({ "headers": headers.unwrap_or(json!({})), "deleteHeaders": remove_header });
-                client.patch(&which.path("/headers"), &change)?;
-            }
+            patch["headersPatch"] = json!({ "headers": headers.unwrap_or(json!({})), "deleteHeaders": remove_header });
             show(client.patch(&which.path(""), &patch)?)
         }
         Command::Pause(which) => show(client.patch(&which.path(""), &json!({ "disabled": true }))?),

@@ -60,6 +60,9 @@ fn an_update_changes_only_what_it_names() {
     let shown = cli("endpoint update acme main --header X-New:2 --remove-header x-old").ok();
     assert!(shown.contains("  eu\n") && shown.contains("  77\n"), "{shown}");
     cli("endpoint update acme main --clear types --type b").fails_with("both set and cleared");
+    cli("endpoint update acme main nonsense --header Authorization:new").fails_with("url");
+    cli("endpoint update acme main --remove-header x-new --type *a").fails_with("not an event type");
+    cli("endpoint update acme main --header Host:other --type b").fails_with("set by the sender");
     let cleared = cli("endpoint update acme main --clear channels,throttle --json").json();
     assert_eq!(
         ["eventTypes", "channels", "throttleRate"].map(|name| &cleared[name]),

@@ -49,6 +49,18 @@ pub struct HeadersPatch {
     delete_headers: Option<Vec<String>>,
 }
 
+impl HeadersPatch {
+    pub(super) fn applied_to(self, mut headers: CustomHeaders, rules: &HeaderRules) -> Result<CustomHeaders> {
+        for name in self.delete_headers.iter().flatten().chain(self.headers.keys()) {
+            headers.remove(name);
+        }
+        for (name, value) in self.headers.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
+            headers.set(name, value, rules)?;
+        }
+        Ok(headers)
+    }
+}
+
 pub fn get_secret(call: &Call) -> Result<Response> {
     Response::json(200, &SecretOut { key: call.read(|db, scope| scope.endpoint(db))?.secrets.current.reveal() })
 }
@@ -77,15 +89,7 @@ pub fn put_headers(call: &Call) -> Result<Response> {
 
 pub fn patch_headers(call: &Call) -> Result<Response> {
     let body: HeadersPatch = call.body()?;
-    change_headers(call, move |mut headers, rules| {
-        for name in body.delete_headers.iter().flatten().chain(body.headers.keys()) {
-            headers.remove(name);
-        }
-        for (name, value) in body.headers.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
-            headers.set(name, value, rules)?;
-        }
-        Ok(headers)
-    })
+    change_headers(call, move |headers, rules| body.applied_to(headers, rules))
 }
 
 fn change_headers(

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::body::{Patch, apply, either_name, present};
 use super::call::Call;
+use super::endpoint_secrets::HeadersPatch;
 use super::list;
 use crate::actions::apps::uid_from_path;
 use crate::actions::endpoints::{self, Draft};
@@ -75,6 +76,8 @@ pub struct EndpointPatch {
     #[schemars(with = "Option<String>")]
     secret: Option<Secret>,
     headers: Option<BTreeMap<String, String>>,
+    /// Changes some headers and keeps the rest, after `headers` has replaced them if it is given too.
+    headers_patch: Option<HeadersPatch>,
 }
 
 /// A whole endpoint is a patch that clears what it leaves out, but for the secret, the headers and `createdBy`.
@@ -94,6 +97,7 @@ impl From<EndpointIn> for EndpointPatch {
             created_by: body.created_by.map(Some),
             secret: body.secret,
             headers: body.headers,
+            headers_patch: None,
         }
     }
 }
@@ -139,6 +143,9 @@ impl EndpointPatch {
             &mut draft.headers,
             self.headers.map(|headers| CustomHeaders::checked(headers, &config.headers)).transpose()?,
         );
+        if let Some(patch) = self.headers_patch {
+            draft.headers = patch.applied_to(draft.headers, &config.headers)?;
+        }
         Ok(Draft { secret: self.secret, paused: self.disabled, ..draft })
     }
 }
