@@ -47,7 +47,7 @@ fn open_with(path: &Path, migrations: &[&str]) -> Result<Db> {
     ensure!(mode == "wal", "its filesystem does not support SQLite's write-ahead log; use a local disk");
     db.0.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 67108864",
+         PRAGMA foreign_keys = ON; PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 67108864",
     )?;
     let steps = match format {
         0 => SCHEMA.to_string(),
