@@ -61,9 +61,9 @@ pub fn portal_grant(engine: &Engine, token: &str) -> Result<Option<PortalGrant>>
 /// The key and its token, which is never seen again.
 pub fn create_key(tx: &mut Tx, name: &str, role: Role) -> Result<(ApiKey, String)> {
     if name.trim().is_empty() {
-        return Err(Error::invalid("body.name", "Give the key a name."));
+        return Err(Error::invalid("name", "Give the key a name."));
     }
-    names::check_length("body.name", name, 100)?;
+    names::check_length("name", name, 100)?;
     let token = access::new_token(access::KEY_PREFIX);
     let key = ApiKey {
         id: KeyId(tx.mint_key()),

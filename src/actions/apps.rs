@@ -23,7 +23,7 @@ pub fn create_as(tx: &mut Tx, name: &str, mut profile: AppProfile) -> Result<App
 pub fn uid_from_path(name: &str, given: Option<String>, id_prefix: &str, what: &str) -> Result<String> {
     match given {
         _ if name.starts_with(id_prefix) => Err(Error::not_found(what)),
-        Some(uid) if uid != name => Err(Error::invalid("body.uid", "The uid must be the one in the path.")),
+        Some(uid) if uid != name => Err(Error::invalid("uid", "The uid must be the one in the path.")),
         _ => Ok(name.into()),
     }
 }

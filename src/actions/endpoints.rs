@@ -7,7 +7,7 @@ use crate::delivery::dns::LookUpError;
 use crate::domain::access::Caller;
 use crate::domain::activity::ActivityType;
 use crate::domain::endpoint::{Endpoint, EndpointProfile, EndpointState};
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::headers::CustomHeaders;
 use crate::domain::ids::{AppId, EndpointId};
 use crate::domain::names;
@@ -24,7 +24,7 @@ pub fn check_url(engine: &Engine, app_id: AppId, text: &str, current: Option<&st
     if current == Some(text.trim()) {
         return Ok(text.trim().into());
     }
-    let refuse = |why: String| Error::invalid("body.url", why);
+    let refuse = |why: String| Error::invalid("url", why);
     let policy = engine.config.network.policy(app_id);
     let url = policy.check_url(text).map_err(refuse)?;
     if engine.config.network.resolve_on_save {
@@ -74,7 +74,7 @@ impl Draft {
 
     fn checked(mut self) -> Result<Draft> {
         self.profile.check()?;
-        self.created_by = self.created_by.map(|email| names::clean_email("body.createdBy", &email)).transpose()?;
+        self.created_by = self.created_by.map(|email| names::clean_email("createdBy", &email)).transpose()?;
         Ok(self)
     }
 }
@@ -83,7 +83,7 @@ pub fn create(tx: &mut Tx, app_id: AppId, draft: Draft, actor: &str) -> Result<E
     let (draft, limit) = (draft.checked()?, tx.config.limits.endpoints_per_app);
     if tx.subscribers(app_id)?.len() >= limit {
         return Err(Error::new(
-            409,
+            ErrorKind::Conflict,
             "endpoint_limit",
             format!("An app can have at most {limit} endpoints. Delete one first."),
         ));

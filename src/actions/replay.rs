@@ -5,7 +5,7 @@ use crate::domain::access::Caller;
 use crate::domain::activity::ActivityType;
 use crate::domain::delivery::Lane;
 use crate::domain::endpoint::{Endpoint, EndpointState};
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::ids::{AppId, DeliveryId, TaskId, first_key_at};
 use crate::domain::task::{Selection, Task, TaskKind, TaskStatus};
@@ -19,7 +19,7 @@ pub fn one(tx: &mut Tx, endpoint: &Endpoint, event: &Event, caller: &Caller) -> 
     let keep = tx.config.expiry.retention;
     if event.id.created_at() <= tx.now - keep {
         return Err(Error::new(
-            404,
+            ErrorKind::NotFound,
             "not_found",
             format!("The event is older than {} and can no longer be replayed.", in_words(keep)),
         ));
@@ -29,7 +29,7 @@ pub fn one(tx: &mut Tx, endpoint: &Endpoint, event: &Event, caller: &Caller) -> 
     }
     if event.content_removed {
         return Err(Error::new(
-            409,
+            ErrorKind::Conflict,
             "content_removed",
             "The event's content was removed, so it can no longer be sent.",
         ));
@@ -86,7 +86,7 @@ pub fn check_bulk(config: &Config, selection: &Selection, caller: &Caller) -> Re
         return Err(Error::forbidden("Only the operator can replay in bulk. Replay single deliveries, or ask them."));
     }
     if selection.until.is_some_and(|until| selection.since > Some(until)) {
-        return Err(Error::invalid("body.until", "The end of the range lies before its start."));
+        return Err(Error::invalid("until", "The end of the range lies before its start."));
     }
     Ok(())
 }
@@ -114,7 +114,11 @@ pub fn count_missed(
 fn admit(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
     if endpoint.state != EndpointState::On {
         let state = if endpoint.state == EndpointState::Paused { "paused" } else { "turned off" };
-        return Err(Error::new(409, "endpoint_off", format!("The endpoint is {state}. Turn it on, then replay.")));
+        return Err(Error::new(
+            ErrorKind::Conflict,
+            "endpoint_off",
+            format!("The endpoint is {state}. Turn it on, then replay."),
+        ));
     }
     let limit = tx.config.limits.replays_per_hour;
     if let Some(oldest) = tx.nth_latest_replay(endpoint.app_id, limit, tx.now - HOUR, tx.now)? {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::Engine;
 use crate::chores::{backups, monitor};
 use crate::delivery::PoolStats;
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::notice::Alert;
 use crate::domain::time::Time;
 use crate::store::{DiskUse, MailStatus, Tally};
@@ -33,7 +33,7 @@ pub fn health(engine: &Engine) -> Result<()> {
         let result = engine.store.probe(PROBE_PATIENCE);
         (Instant::now(), result)
     }));
-    result.clone().map_err(|error| Error { status: 503, ..error })?;
+    result.clone().map_err(|error| Error { kind: ErrorKind::Unavailable, ..error })?;
     match engine.board.trouble() {
         Some(trouble) => {
             Err(Error::unavailable("not_delivering", format!("Deliveries are held up: {}", trouble.cause)))

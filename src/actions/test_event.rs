@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Engine;
 use crate::domain::delivery::{Attempt, Lane};
 use crate::domain::endpoint::Endpoint;
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{Event, Labels, Payload, TEST_EVENT_TYPE};
 use crate::domain::ids::{AppId, DeliveryId};
 use crate::store::{NewDelivery, Tx};
@@ -57,7 +57,11 @@ pub fn start_with(
 /// A test is never held, so it is refused instead.
 pub(super) fn require_sending(tx: &Tx, endpoint: &Endpoint) -> Result<()> {
     if tx.holds()?.on_hold_since().is_some() {
-        return Err(Error::new(409, "on_hold", "All sending is on hold for now. Try again once it has resumed."));
+        return Err(Error::new(
+            ErrorKind::Conflict,
+            "on_hold",
+            "All sending is on hold for now. Try again once it has resumed.",
+        ));
     }
     if !tx.app(endpoint.app_id)?.profile.api_access {
         return Err(Error::api_access_off());

@@ -120,7 +120,7 @@ fn check(record: &Record) -> Result<()> {
         uid: field(record, "eventId", "a string")?,
         channels: field(record, "channels", "a list of strings")?,
     };
-    labels.check().map_err(|error| anyhow!("{}: {error}", error.location[1..].join(".")))?;
+    labels.check().map_err(|error| anyhow!("{}: {error}", error.field.join(".")))?;
     ensure!(
         record.get("payload").or(record.get("data")).is_some_and(|json| json.get().starts_with('{')),
         "payload must be a JSON object"

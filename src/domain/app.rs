@@ -40,17 +40,17 @@ impl AppProfile {
 
     pub fn checked(mut self) -> Result<AppProfile> {
         if self.name.trim().is_empty() {
-            return Err(Error::invalid("body.name", "Give the app a name."));
+            return Err(Error::invalid("name", "Give the app a name."));
         }
-        names::check_length("body.name", &self.name, 256)?;
-        names::check_uid("body.uid", self.uid.as_deref(), AppId::PREFIX)?;
-        names::check_throttle("body.throttleRate", self.throttle_per_s)?;
-        names::check_metadata("body.metadata", &self.metadata)?;
+        names::check_length("name", &self.name, 256)?;
+        names::check_uid("uid", self.uid.as_deref(), AppId::PREFIX)?;
+        names::check_throttle("throttleRate", self.throttle_per_s)?;
+        names::check_metadata("metadata", &self.metadata)?;
         if self.admin_emails.len() > MAX_ADMIN_EMAILS {
-            return Err(Error::invalid("body.adminEmails", format!("Give at most {MAX_ADMIN_EMAILS} addresses.")));
+            return Err(Error::invalid("adminEmails", format!("Give at most {MAX_ADMIN_EMAILS} addresses.")));
         }
         for email in &mut self.admin_emails {
-            *email = names::clean_email("body.adminEmails", email)?;
+            *email = names::clean_email("adminEmails", email)?;
         }
         Ok(self)
     }

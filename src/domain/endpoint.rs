@@ -39,12 +39,12 @@ pub struct EndpointProfile {
 impl EndpointProfile {
     /// Checks all but the URL, which may need a DNS look-up.
     pub fn check(&self) -> Result<()> {
-        names::check_uid("body.uid", self.uid.as_deref(), EndpointId::PREFIX)?;
-        names::check_length("body.description", &self.description, 1000)?;
-        names::check_type_patterns("body.eventTypes", self.subscription.event_types.as_deref())?;
-        names::check_channels("body.channels", self.subscription.channels.as_deref())?;
-        names::check_throttle("body.throttleRate", self.throttle_per_s)?;
-        names::check_metadata("body.metadata", &self.metadata)
+        names::check_uid("uid", self.uid.as_deref(), EndpointId::PREFIX)?;
+        names::check_length("description", &self.description, 1000)?;
+        names::check_type_patterns("eventTypes", self.subscription.event_types.as_deref())?;
+        names::check_channels("channels", self.subscription.channels.as_deref())?;
+        names::check_throttle("throttleRate", self.throttle_per_s)?;
+        names::check_metadata("metadata", &self.metadata)
     }
 }
 

@@ -5,82 +5,111 @@ use std::time::Duration;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ErrorKind {
+    Malformed,
+    Unauthenticated,
+    Forbidden,
+    NotFound,
+    WrongMethod,
+    TooSlow,
+    Conflict,
+    TooLarge,
+    /// A bad value in what is to be saved or done.
+    Invalid,
+    /// A bad value in a search, or a search that is too wide.
+    InvalidQuery,
+    RateLimited,
+    Internal,
+    Unavailable,
+}
+
 #[derive(Clone, Debug)]
 pub struct Error {
-    /// The HTTP status that answers it.
-    pub status: u16,
+    pub kind: ErrorKind,
     pub code: &'static str,
     pub detail: String,
-    /// Where in the request the fault lies, for a 422.
-    pub location: Vec<String>,
+    /// The field with the bad value, after those that hold it. Empty if no one field is at fault.
+    pub field: Vec<String>,
     pub retry_after: Option<Duration>,
 }
 
 impl Error {
-    pub fn new(status: u16, code: &'static str, detail: impl Into<String>) -> Error {
-        Error { status, code, detail: detail.into(), location: Vec::new(), retry_after: None }
+    pub fn new(kind: ErrorKind, code: &'static str, detail: impl Into<String>) -> Error {
+        Error { kind, code, detail: detail.into(), field: Vec::new(), retry_after: None }
     }
 
-    /// A bad value at a dotted place such as `body.url`.
-    pub fn invalid(place: &str, detail: impl Into<String>) -> Error {
-        Error { location: place.split('.').map(String::from).collect(), ..Error::new(422, "value_error", detail) }
+    /// `field` is its public name, with dots if it is nested.
+    pub fn invalid(field: &str, detail: impl Into<String>) -> Error {
+        let field = field.split_terminator('.').map(String::from).collect();
+        Error { field, ..Error::new(ErrorKind::Invalid, "value_error", detail) }
     }
 
-    pub fn unsupported(place: &str, feature: &str) -> Error {
-        Error::invalid(place, format!("Redial does not support {feature}."))
+    pub fn unsupported(field: &str, feature: &str) -> Error {
+        Error::invalid(field, format!("Redial does not support {feature}."))
+    }
+
+    /// Says that the bad value is part of a search.
+    pub fn in_query(self) -> Error {
+        Error { kind: ErrorKind::InvalidQuery, ..self }
     }
 
     pub fn unauthenticated(detail: &str) -> Error {
-        Error::new(401, "authentication_failed", detail)
+        Error::new(ErrorKind::Unauthenticated, "authentication_failed", detail)
     }
 
     pub fn forbidden(detail: &str) -> Error {
-        Error::new(403, "forbidden", detail)
+        Error::new(ErrorKind::Forbidden, "forbidden", detail)
     }
 
     pub fn api_access_off() -> Error {
-        Error::new(403, "api_access_off", "API access is off for this app. Try again once it is switched back on.")
+        let detail = "API access is off for this app. Try again once it is switched back on.";
+        Error::new(ErrorKind::Forbidden, "api_access_off", detail)
     }
 
     pub fn not_found(what: &str) -> Error {
-        Error::new(404, "not_found", format!("No such {what}."))
+        Error::new(ErrorKind::NotFound, "not_found", format!("No such {what}."))
     }
 
     pub fn conflict(detail: impl Into<String>) -> Error {
-        Error::new(409, "conflict", detail)
+        Error::new(ErrorKind::Conflict, "conflict", detail)
     }
 
     pub fn too_large(what: &str, limit_bytes: usize) -> Error {
-        Error::new(413, "payload_too_large", format!("{what} is over the limit of {limit_bytes} bytes."))
+        Error::new(
+            ErrorKind::TooLarge,
+            "payload_too_large",
+            format!("{what} is over the limit of {limit_bytes} bytes."),
+        )
     }
 
     pub fn rate_limited(why: &str, wait: Duration) -> Error {
         let wait = Duration::from_secs(wait.as_millis().div_ceil(1000).max(1) as u64);
         let detail = format!("{why} Try again in {}.", humantime::format_duration(wait));
-        Error { retry_after: Some(wait), ..Error::new(429, "rate_limited", detail) }
+        Error { retry_after: Some(wait), ..Error::new(ErrorKind::RateLimited, "rate_limited", detail) }
     }
 
     /// Nothing was done, and the same request may work shortly.
     pub fn unavailable(code: &'static str, detail: impl Into<String>) -> Error {
-        Error { retry_after: Some(Duration::from_secs(1)), ..Error::new(503, code, detail) }
+        Error { retry_after: Some(Duration::from_secs(1)), ..Error::new(ErrorKind::Unavailable, code, detail) }
     }
 
     pub fn disk_full(detail: impl Into<String>) -> Error {
-        Error { retry_after: Some(Duration::from_secs(30)), ..Error::new(503, "disk_full", detail) }
+        Error { retry_after: Some(Duration::from_secs(30)), ..Error::new(ErrorKind::Unavailable, "disk_full", detail) }
     }
 
     pub fn internal(detail: impl fmt::Display) -> Error {
-        Error::new(500, "internal_error", detail.to_string())
+        Error::new(ErrorKind::Internal, "internal_error", detail.to_string())
     }
 
     pub fn is_disk_full(&self) -> bool {
         self.code == "disk_full"
     }
 
-    /// Moves the fault into a nested object: `body.name` becomes `body.application.name`.
+    /// Moves the fault into a nested object: `name` becomes `application.name`.
     pub fn within(mut self, parents: &[&str]) -> Error {
-        if !self.location.is_empty() {
-            self.location.splice(1..1, parents.iter().map(|name| name.to_string()));
+        if self.kind == ErrorKind::Invalid {
+            self.field.splice(..0, parents.iter().map(|name| name.to_string()));
         }
         self
     }

@@ -37,9 +37,9 @@ impl Labels {
     }
 
     pub fn check(&self) -> Result<()> {
-        names::check_name("body.eventType", &self.event_type)?;
-        names::check_uid("body.eventId", self.uid.as_deref(), EventId::PREFIX)?;
-        names::check_channels("body.channels", self.channels.as_deref())
+        names::check_name("eventType", &self.event_type)?;
+        names::check_uid("eventId", self.uid.as_deref(), EventId::PREFIX)?;
+        names::check_channels("channels", self.channels.as_deref())
     }
 }
 
@@ -103,13 +103,13 @@ impl EventType {
     }
 
     pub fn check(&self) -> Result<()> {
-        names::check_name("body.name", &self.name)?;
-        names::check_length("body.description", &self.description, 10_000)?;
-        names::check_length("body.groupName", self.group_name.as_deref().unwrap_or_default(), 256)?;
+        names::check_name("name", &self.name)?;
+        names::check_length("description", &self.description, 10_000)?;
+        names::check_length("groupName", self.group_name.as_deref().unwrap_or_default(), 256)?;
         let is_schema_map = |schemas: &Value| schemas.as_object().is_some_and(|map| map.values().all(Value::is_object));
         if !self.schemas.as_ref().is_none_or(is_schema_map) {
             return Err(Error::invalid(
-                "body.schemas",
+                "schemas",
                 r#"Map each version to a JSON Schema, like {"1": {"type": "object"}}."#,
             ));
         }

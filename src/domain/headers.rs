@@ -66,7 +66,7 @@ impl CustomHeaders {
         let mut checked = CustomHeaders::default();
         for (name, value) in headers {
             if checked.remove(&name) {
-                return Err(Error::invalid("body.headers", format!("The header {} is given twice.", name.trim())));
+                return Err(Error::invalid("headers", format!("The header {} is given twice.", name.trim())));
             }
             checked.set(&name, &value, rules)?;
         }
@@ -75,7 +75,7 @@ impl CustomHeaders {
 
     pub fn set(&mut self, name: &str, value: &str, rules: &HeaderRules) -> Result<()> {
         let (name, value) = (name.trim(), value.trim());
-        let refuse = |why: String| Err(Error::invalid("body.headers", why));
+        let refuse = |why: String| Err(Error::invalid("headers", why));
         let Some(parsed) = name.parse::<HeaderName>().ok().filter(|_| name.len() <= MAX_NAME_BYTES) else {
             return refuse(format!("\"{name:.60}\" is not a header name. Use letters, digits and hyphens."));
         };

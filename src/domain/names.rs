@@ -1,4 +1,4 @@
-//! Checks on the names and small values that callers choose. Each takes the dotted place to blame.
+//! Checks on the names and small values that callers choose. Each takes the field to blame.
 
 use std::collections::BTreeMap;
 
@@ -17,46 +17,46 @@ fn is_name(text: &str, also: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c) || also.contains(c))
 }
 
-pub fn check_name(place: &str, text: &str) -> Result<()> {
+pub fn check_name(field: &str, text: &str) -> Result<()> {
     // Clients and proxies drop these two from a path, so nothing of that name could be fetched.
     if is_name(text, "") && !matches!(text, "." | "..") {
         return Ok(());
     }
-    Err(Error::invalid(place, "Use 1 to 256 letters, digits, dots, underscores or hyphens."))
+    Err(Error::invalid(field, "Use 1 to 256 letters, digits, dots, underscores or hyphens."))
 }
 
 /// A caller's own name for a thing, which must not pass for one of our ids.
-pub fn check_uid(place: &str, uid: Option<&str>, id_prefix: &str) -> Result<()> {
+pub fn check_uid(field: &str, uid: Option<&str>, id_prefix: &str) -> Result<()> {
     match uid {
         Some(uid) if uid.starts_with(id_prefix) => {
-            Err(Error::invalid(place, format!("Do not start it with {id_prefix}.")))
+            Err(Error::invalid(field, format!("Do not start it with {id_prefix}.")))
         }
-        Some(uid) => check_name(place, uid),
+        Some(uid) => check_name(field, uid),
         None => Ok(()),
     }
 }
 
-pub fn check_channels(place: &str, channels: Option<&[String]>) -> Result<()> {
+pub fn check_channels(field: &str, channels: Option<&[String]>) -> Result<()> {
     let Some(channels) = channels else { return Ok(()) };
     if !(1..=MAX_CHANNELS).contains(&channels.len()) {
-        return Err(Error::invalid(place, format!("Give 1 to {MAX_CHANNELS} channels, or null for none.")));
+        return Err(Error::invalid(field, format!("Give 1 to {MAX_CHANNELS} channels, or null for none.")));
     }
     if !channels.iter().all(|channel| is_name(channel, ":+")) {
-        return Err(Error::invalid(place, "A channel is 1 to 256 letters, digits or any of . _ - : +"));
+        return Err(Error::invalid(field, "A channel is 1 to 256 letters, digits or any of . _ - : +"));
     }
     Ok(())
 }
 
 /// Event types to subscribe to. A final `*` matches any ending.
-pub fn check_type_patterns(place: &str, patterns: Option<&[String]>) -> Result<()> {
+pub fn check_type_patterns(field: &str, patterns: Option<&[String]>) -> Result<()> {
     let Some(patterns) = patterns else { return Ok(()) };
     if !(1..=MAX_SUBSCRIBED_TYPES).contains(&patterns.len()) {
-        return Err(Error::invalid(place, format!("Give 1 to {MAX_SUBSCRIBED_TYPES} event types, or null for all.")));
+        return Err(Error::invalid(field, format!("Give 1 to {MAX_SUBSCRIBED_TYPES} event types, or null for all.")));
     }
     match patterns.iter().find(|pattern| *pattern != "*" && !is_name(pattern.strip_suffix('*').unwrap_or(pattern), ""))
     {
         Some(bad) => Err(Error::invalid(
-            place,
+            field,
             format!(
                 "{bad:.60} is not an event type. Use letters, digits, dots, underscores or hyphens, and * only at the end."
             ),
@@ -65,35 +65,35 @@ pub fn check_type_patterns(place: &str, patterns: Option<&[String]>) -> Result<(
     }
 }
 
-pub fn check_metadata(place: &str, metadata: &Metadata) -> Result<()> {
+pub fn check_metadata(field: &str, metadata: &Metadata) -> Result<()> {
     if serde_json::to_string(metadata)?.len() > MAX_METADATA_BYTES {
-        return Err(Error::invalid(place, format!("Keep metadata within {MAX_METADATA_BYTES} bytes.")));
+        return Err(Error::invalid(field, format!("Keep metadata within {MAX_METADATA_BYTES} bytes.")));
     }
     Ok(())
 }
 
-pub fn check_throttle(place: &str, per_s: Option<u32>) -> Result<()> {
+pub fn check_throttle(field: &str, per_s: Option<u32>) -> Result<()> {
     if per_s.is_some_and(|per_s| !(1..=MAX_THROTTLE_PER_S).contains(&per_s)) {
         return Err(Error::invalid(
-            place,
+            field,
             format!("Give 1 to {MAX_THROTTLE_PER_S} requests a second, or none for no limit."),
         ));
     }
     Ok(())
 }
 
-pub fn check_length(place: &str, text: &str, max_chars: usize) -> Result<()> {
+pub fn check_length(field: &str, text: &str, max_chars: usize) -> Result<()> {
     if text.chars().count() > max_chars {
-        return Err(Error::invalid(place, format!("Use at most {max_chars} characters.")));
+        return Err(Error::invalid(field, format!("Use at most {max_chars} characters.")));
     }
     Ok(())
 }
 
 /// The address without stray spaces.
-pub fn clean_email(place: &str, text: &str) -> Result<String> {
+pub fn clean_email(field: &str, text: &str) -> Result<String> {
     match text.trim().parse::<lettre::Address>() {
         Ok(address) => Ok(address.to_string()),
-        Err(_) => Err(Error::invalid(place, format!("{:.80} is not an email address.", one_line(text)))),
+        Err(_) => Err(Error::invalid(field, format!("{:.80} is not an email address.", one_line(text)))),
     }
 }
 

@@ -91,7 +91,7 @@ impl Secrets {
 
     pub fn rotate(&mut self, next: Secret, grace: Duration, now: Time) -> Result<()> {
         if grace > MAX_GRACE {
-            return Err(Error::invalid("body.gracePeriodSeconds", "Give at most 604800 seconds (7 days)."));
+            return Err(Error::invalid("gracePeriodSeconds", "Give at most 604800 seconds (7 days)."));
         }
         let old = std::mem::replace(&mut self.current, next);
         self.retired.push((old, now + grace));

@@ -137,7 +137,7 @@ impl From<rusqlite::Error> for Error {
                 Error::unavailable("database_unavailable", format!("The database cannot be used: {error}."))
             }
             Some(ErrorCode::OperationInterrupted) => {
-                Error::invalid("query", "This would read too much history. Narrow the range of times.")
+                Error::invalid("", "This would read too much history. Narrow the range of times.").in_query()
             }
             _ => Error::internal(format!("database error: {error}")),
         }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::query::Query;
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 
 pub struct Request {
     pub method: String,
@@ -59,16 +59,38 @@ impl Response {
     }
 }
 
+pub fn status_of(error: &Error) -> u16 {
+    match error.kind {
+        ErrorKind::Malformed => 400,
+        ErrorKind::Unauthenticated => 401,
+        ErrorKind::Forbidden => 403,
+        ErrorKind::NotFound => 404,
+        ErrorKind::WrongMethod => 405,
+        ErrorKind::TooSlow => 408,
+        ErrorKind::Conflict => 409,
+        ErrorKind::TooLarge => 413,
+        ErrorKind::Invalid | ErrorKind::InvalidQuery => 422,
+        ErrorKind::RateLimited => 429,
+        ErrorKind::Internal => 500,
+        ErrorKind::Unavailable => 503,
+    }
+}
+
 impl From<Error> for Response {
     fn from(error: Error) -> Response {
-        let body = match error.status {
-            422 => json!({ "detail": [{ "loc": error.location, "msg": error.detail, "type": error.code }] }),
+        let bad_value_in = |part: &str| {
+            let location = [&[part.to_string()], &error.field[..]].concat();
+            json!({ "detail": [{ "loc": location, "msg": error.detail, "type": error.code }] })
+        };
+        let body = match error.kind {
+            ErrorKind::Invalid => bad_value_in("body"),
+            ErrorKind::InvalidQuery => bad_value_in("query"),
             _ => json!({ "code": error.code, "detail": public_detail(&error) }),
         };
-        let response = Response::new(error.status, "application/json", body.to_string());
+        let response = Response::new(status_of(&error), "application/json", body.to_string());
         match error.retry_after {
             Some(wait) => response.with("retry-after", wait.as_secs()),
-            None if error.status == 401 => response.with("www-authenticate", "Bearer"),
+            None if error.kind == ErrorKind::Unauthenticated => response.with("www-authenticate", "Bearer"),
             None => response,
         }
     }
@@ -76,7 +98,7 @@ impl From<Error> for Response {
 
 /// A bug's details go to the log, not to the caller.
 pub fn public_detail(error: &Error) -> &str {
-    if error.status != 500 {
+    if error.kind != ErrorKind::Internal {
         return &error.detail;
     }
     tracing::error!(error = error.detail, "a request failed");

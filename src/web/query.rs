@@ -26,10 +26,7 @@ impl Query {
     }
 
     pub fn parse_with<T, E: Display>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<Option<T>> {
-        self.text(name)
-            .map(parse)
-            .transpose()
-            .map_err(|why| Error::invalid(&format!("query.{name}"), format!("{name}: {why}")))
+        self.text(name).map(parse).transpose().map_err(|why| Error::invalid(name, format!("{name}: {why}")).in_query())
     }
 
     pub fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {

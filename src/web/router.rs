@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use percent_encoding::percent_decode_str;
 
 use super::http::Request;
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 
 /// The decoded `{name}` parts of a path.
 #[derive(Clone, Default)]
@@ -40,9 +40,11 @@ impl<Route> Router<Route> {
                 Ok((found.value, Params(found.params.iter().map(decode).collect())))
             }
             None if self.allowed(&request.path).is_empty() => Err(Error::not_found("route")),
-            None => {
-                Err(Error::new(405, "method_not_allowed", format!("This route takes {}.", self.allowed(&request.path))))
-            }
+            None => Err(Error::new(
+                ErrorKind::WrongMethod,
+                "method_not_allowed",
+                format!("This route takes {}.", self.allowed(&request.path)),
+            )),
         }
     }
 

@@ -55,7 +55,7 @@ fn a_sweep_step_counts_deliveries_and_attempts_and_a_read_can_be_given_a_deadlin
                     .try_for_each(|endpoint| db.count_by_state(endpoint.id, Default::default()).map(drop))
             })
         };
-        assert_eq!(read_all(Some(Instant::now())).unwrap_err().status, 422);
+        assert_eq!(read_all(Some(Instant::now())).unwrap_err().kind, redial::domain::error::ErrorKind::InvalidQuery);
         read_all(None).unwrap();
 
         clock.set(clock.now() + duration("31d"));

@@ -8,7 +8,7 @@ use super::list;
 use crate::actions::{Engine, access, status};
 use crate::config::VERSION;
 use crate::domain::access::{ApiKey, Role};
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::ids::KeyId;
 use crate::domain::notice::Alert;
 use crate::domain::page::Page;
@@ -124,7 +124,8 @@ pub fn resume(call: &Call) -> Result<Response> {
 pub fn backup(call: &Call) -> Result<Response> {
     let Engine { backups, store, config, clock, board, .. } = call.engine;
     let path = backups.take(store, config, clock.now(), &|| !board.is_stopping());
-    let path = path.map_err(|error| Error::new(409, "backup_failed", format!("The backup failed: {error:#}.")))?;
+    let path = path
+        .map_err(|error| Error::new(ErrorKind::Conflict, "backup_failed", format!("The backup failed: {error:#}.")))?;
     Response::json(201, &BackupOut { path: path.display().to_string() })
 }
 

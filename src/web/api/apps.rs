@@ -129,7 +129,7 @@ pub fn list(call: &Call) -> Result<Response> {
         "exclude_apps_with_svix_play_endpoints",
     ] {
         if call.query().flag(filter, false)? {
-            return Err(Error::unsupported(&format!("query.{filter}"), "this filter"));
+            return Err(Error::unsupported(filter, "this filter").in_query());
         }
     }
     let page = call.query().page(false)?;

@@ -51,23 +51,20 @@ pub struct ExpireIn {
 
 pub fn portal_access(call: &Call) -> Result<Response> {
     let body: PortalAccessIn = call.body()?;
-    refuse_unless_empty("body.featureFlags", &body.feature_flags, "feature flags")?;
+    refuse_unless_empty("featureFlags", &body.feature_flags, "feature flags")?;
     let read_only = match body.capabilities.as_deref() {
         None => body.read_only.unwrap_or(false),
         Some([only]) if only == "ViewBase" => true,
         Some(_) => {
-            return Err(Error::unsupported(
-                "body.capabilities",
-                "single capabilities; a link is either full or readOnly",
-            ));
+            return Err(Error::unsupported("capabilities", "single capabilities; a link is either full or readOnly"));
         }
     };
     let life = body.expiry.map_or(MAX_LINK_LIFE, Duration::from_secs);
     if !(MIN_LINK_LIFE..=MAX_LINK_LIFE).contains(&life) {
-        return Err(Error::invalid("body.expiry", "Give 3600 to 604800 seconds."));
+        return Err(Error::invalid("expiry", "Give 3600 to 604800 seconds."));
     }
-    names::check_length("body.sessionId", body.session_id.as_deref().unwrap_or_default(), 256)?;
-    let user_email = body.user_email.map(|email| names::clean_email("body.userEmail", &email)).transpose()?;
+    names::check_length("sessionId", body.session_id.as_deref().unwrap_or_default(), 256)?;
+    let user_email = body.user_email.map(|email| names::clean_email("userEmail", &email)).transpose()?;
     let application = body.application.map(AppIn::into_nested_profile).transpose()?;
     call.commit(move |tx, scope| {
         let app = apps::find_or_create(tx, scope.param("app"), application.as_ref())?

@@ -13,24 +13,24 @@ pub fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
     let body = if body.trim_ascii().is_empty() { b"{}" } else { body };
     if !body.trim_ascii_start().starts_with(b"{") {
         return Err(Error::invalid(
-            "body",
+            "",
             "Expected a JSON object, in UTF-8 without a byte order mark, at line 1 column 1.",
         ));
     }
     if exceeds_depth(body) {
-        return Err(Error::invalid("body", format!("The JSON is nested more than {MAX_DEPTH} levels deep.")));
+        return Err(Error::invalid("", format!("The JSON is nested more than {MAX_DEPTH} levels deep.")));
     }
     // Tracking the path slows every request, so it is done only for those that fail.
     serde_json::from_slice(body).map_err(|error| {
         let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(body)).err();
-        let mut refusal = Error::invalid("body", format!("{:.300}", error.to_string()));
-        refusal.location.extend(traced.iter().flat_map(|traced| traced.path()).filter_map(|segment| match segment {
+        let mut refusal = Error::invalid("", format!("{:.300}", error.to_string()));
+        refusal.field.extend(traced.iter().flat_map(|traced| traced.path()).filter_map(|segment| match segment {
             Segment::Seq { index } => Some(index.to_string()),
             Segment::Map { key } => Some(key.clone()),
             _ => None,
         }));
         if let Some(field) = refusal.detail.strip_prefix("missing field `").and_then(|rest| rest.split('`').next()) {
-            refusal.location.push(field.into());
+            refusal.field.push(field.into());
         }
         Error { code: if error.is_data() { refusal.code } else { "json_invalid" }, ..refusal }
     })
@@ -72,16 +72,15 @@ pub fn apply<T>(target: &mut T, change: Option<T>) {
 /// One field that the SDKs know under two names. Dropping either could subscribe an endpoint to everything.
 pub fn either_name<T: PartialEq>(name: &str, current: Patch<T>, old_name: &str, old: Patch<T>) -> Result<Patch<T>> {
     match (current, old) {
-        (Some(Some(current)), Some(Some(old))) if current != old => Err(Error::invalid(
-            &format!("body.{name}"),
-            format!("{name} and {old_name} mean the same, but differ here. Send only one."),
-        )),
+        (Some(Some(current)), Some(Some(old))) if current != old => {
+            Err(Error::invalid(name, format!("{name} and {old_name} mean the same, but differ here. Send only one.")))
+        }
         (Some(None) | None, Some(old)) => Ok(Some(old)),
         (current, _) => Ok(current),
     }
 }
 
 /// Refuses a list that asks for a feature that Redial lacks.
-pub fn refuse_unless_empty<T>(place: &str, list: &Option<Vec<T>>, feature: &str) -> Result<()> {
-    if list.as_ref().is_some_and(|list| !list.is_empty()) { Err(Error::unsupported(place, feature)) } else { Ok(()) }
+pub fn refuse_unless_empty<T>(field: &str, list: &Option<Vec<T>>, feature: &str) -> Result<()> {
+    if list.as_ref().is_some_and(|list| !list.is_empty()) { Err(Error::unsupported(field, feature)) } else { Ok(()) }
 }

@@ -38,8 +38,8 @@ struct FeatureFlags {
 
 impl FeatureFlags {
     fn refuse(self) -> Result<()> {
-        refuse_unless_empty("body.featureFlag", &self.feature_flag.map(|flag| vec![flag]), "feature flags")?;
-        refuse_unless_empty("body.featureFlags", &self.feature_flags, "feature flags")
+        refuse_unless_empty("featureFlag", &self.feature_flag.map(|flag| vec![flag]), "feature flags")?;
+        refuse_unless_empty("featureFlags", &self.feature_flags, "feature flags")
     }
 }
 
@@ -115,7 +115,7 @@ pub fn list(call: &Call) -> Result<Response> {
 
 pub fn create(call: &Call) -> Result<Response> {
     let mut body: EventTypeIn = call.body()?;
-    let name = body.name.take().ok_or_else(|| Error::invalid("body.name", "Give the event type a name."))?;
+    let name = body.name.take().ok_or_else(|| Error::invalid("name", "Give the event type a name."))?;
     call.commit(move |tx, _| reply(201, event_types::create(tx, body.replacing(EventType::blank(&name, tx.now))?)?))
 }
 
@@ -126,7 +126,7 @@ pub fn get(call: &Call) -> Result<Response> {
 pub fn put(call: &Call) -> Result<Response> {
     let body: EventTypeIn = call.body()?;
     if body.name.as_ref().is_some_and(|name| name != call.scope.param("name")) {
-        return Err(Error::invalid("body.name", "The name must be the one in the path."));
+        return Err(Error::invalid("name", "The name must be the one in the path."));
     }
     call.commit(|tx, scope| {
         let existing = tx.find_event_type(scope.param("name"))?;

@@ -35,7 +35,7 @@ pub fn respond<Row, Cursor: ToString, T: Serialize>(
 
 pub fn event_filter(query: &Query) -> Result<EventFilter> {
     if query.text("tag").is_some() {
-        return Err(Error::unsupported("query.tag", "tags"));
+        return Err(Error::unsupported("tag", "tags").in_query());
     }
     let span = Span { since: query.get("after")?, until: query.get("before")? };
     // A "+" typed into a query string arrives as a space.

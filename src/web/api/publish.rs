@@ -15,7 +15,7 @@ use super::call::Call;
 use super::events::MessageOut;
 use crate::actions::publish::{Accepted, Fate, Incoming, Mode, publish};
 use crate::config::Config;
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{JSON_CONTENT_TYPE, Labels, Payload};
 use crate::domain::time::{DAY, HOUR, in_words};
 use crate::web::http::Response;
@@ -71,11 +71,11 @@ pub struct BatchOut {
 impl MessageIn<'_> {
     fn checked(self, app: String, config: &Config) -> Result<Incoming> {
         if self.deliver_at.is_some() {
-            return Err(Error::unsupported("body.deliverAt", "scheduled delivery"));
+            return Err(Error::unsupported("deliverAt", "scheduled delivery"));
         }
-        refuse_unless_empty("body.tags", &self.tags, "tags")?;
-        check_retention("body.payloadRetentionPeriod", self.payload_retention_period, DAY, config)?;
-        check_retention("body.payloadRetentionHours", self.payload_retention_hours, HOUR, config)?;
+        refuse_unless_empty("tags", &self.tags, "tags")?;
+        check_retention("payloadRetentionPeriod", self.payload_retention_period, DAY, config)?;
+        check_retention("payloadRetentionHours", self.payload_retention_hours, HOUR, config)?;
         let labels = Labels { event_type: self.event_type, uid: self.event_id, channels: self.channels };
         labels.check()?;
         let mut payload = json_payload(self.payload, config)?;
@@ -93,7 +93,7 @@ impl MessageIn<'_> {
 
 pub fn json_payload(json: &RawValue, config: &Config) -> Result<Payload> {
     if !json.get().starts_with('{') {
-        return Err(Error::invalid("body.payload", "The payload must be a JSON object."));
+        return Err(Error::invalid("payload", "The payload must be a JSON object."));
     }
     sized(Payload { content_type: None, body: Bytes::copy_from_slice(json.get().as_bytes()) }, config)
 }
@@ -105,16 +105,16 @@ fn sized(payload: Payload, config: &Config) -> Result<Payload> {
 
 impl RawParams {
     fn applied_to(self, mut payload: Payload, config: &Config) -> Result<Payload> {
-        const PLACE: &str = "body.transformationsParams.headers";
+        const FIELD: &str = "transformationsParams.headers";
         if let Some(raw) = self.raw_payload {
             payload = Payload { content_type: Some(JSON_CONTENT_TYPE.into()), body: raw.into() };
         }
         for (name, value) in self.headers.into_iter().flatten() {
             if !name.trim().eq_ignore_ascii_case("content-type") {
-                return Err(Error::unsupported(PLACE, "per-event headers other than content-type"));
+                return Err(Error::unsupported(FIELD, "per-event headers other than content-type"));
             }
             if !(1..=256).contains(&value.trim().len()) || !value.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-                return Err(Error::invalid(PLACE, "The content type must be 1 to 256 printable ASCII characters."));
+                return Err(Error::invalid(FIELD, "The content type must be 1 to 256 printable ASCII characters."));
             }
             payload.content_type = Some(value.trim().into());
         }
@@ -122,11 +122,11 @@ impl RawParams {
     }
 }
 
-fn check_retention(place: &str, count: Option<u32>, unit: Duration, config: &Config) -> Result<()> {
+fn check_retention(field: &str, count: Option<u32>, unit: Duration, config: &Config) -> Result<()> {
     let keep = config.expiry.retention;
     if count.is_some_and(|count| unit * count < keep) {
         return Err(Error::unsupported(
-            place,
+            field,
             &format!("keeping one payload for less than retention.keep ({})", in_words(keep)),
         ));
     }
@@ -156,12 +156,12 @@ pub fn one(call: &Call) -> Result<Response> {
 pub fn batch(call: &Call) -> Result<Response> {
     let (body, with_content) = (call.body::<BatchIn>()?, call.query().flag("with_content", true)?);
     if body.events.len() > MAX_BATCH_EVENTS {
-        return Err(Error::invalid("body.events", format!("A batch holds at most {MAX_BATCH_EVENTS} events.")));
+        return Err(Error::invalid("events", format!("A batch holds at most {MAX_BATCH_EVENTS} events.")));
     }
     let check = |(index, mut event): (usize, MessageIn)| {
-        let app = event.app.take().ok_or_else(|| Error::invalid("body.app", "Name the event's app."));
-        app.and_then(|app| event.checked(app, &call.engine.config)).map_err(|error| match error.status {
-            413 => Error { detail: format!("events[{index}]: {error}"), ..error },
+        let app = event.app.take().ok_or_else(|| Error::invalid("app", "Name the event's app."));
+        app.and_then(|app| event.checked(app, &call.engine.config)).map_err(|error| match error.kind {
+            ErrorKind::TooLarge => Error { detail: format!("events[{index}]: {error}"), ..error },
             _ => error.within(&["events", &index.to_string()]),
         })
     };

@@ -99,11 +99,11 @@ pub fn bulk(call: &Call) -> Result<Response> {
     let BulkReplayIn { since, until, event_types, channel, status, status_code_class: status_class, tag } =
         call.body()?;
     if tag.is_some() {
-        return Err(Error::unsupported("body.tag", "tags"));
+        return Err(Error::unsupported("tag", "tags"));
     }
-    names::check_type_patterns("body.eventTypes", event_types.as_deref())?;
-    names::check_channels("body.channel", channel.as_ref().map(std::slice::from_ref))?;
-    let status = status.map(Status::from_number).transpose().map_err(|why| Error::invalid("body.status", why))?;
+    names::check_type_patterns("eventTypes", event_types.as_deref())?;
+    names::check_channels("channel", channel.as_ref().map(std::slice::from_ref))?;
+    let status = status.map(Status::from_number).transpose().map_err(|why| Error::invalid("status", why))?;
     start(
         call,
         TaskKind::BulkReplay,
@@ -145,7 +145,7 @@ pub fn send_example(call: &Call) -> Result<Response> {
             (None, Some(example)) => Payload::json(example),
             (None, None) => {
                 return Err(Error::invalid(
-                    "body.exampleIndex",
+                    "exampleIndex",
                     r#"The event type has no such example in schemas["1"].examples."#,
                 ));
             }

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Gate;
 use super::lanes::Lane;
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 
 /// Outside the shared budget, so that stalled large uploads cannot shut out ordinary events.
 pub const FREE_BODY_BYTES: usize = 16 << 10;
@@ -38,7 +38,7 @@ pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Resp
         }
     };
     let Ok(request) = clean_copy(head, body) else {
-        return refusal(Error::new(400, "bad_request", "The request's target is not a path."));
+        return refusal(Error::new(ErrorKind::Malformed, "bad_request", "The request's target is not a path."));
     };
     // In a task of its own, so that a client who hangs up cannot leave a link in mid-exchange.
     let its_gate = gate.clone();
@@ -69,13 +69,15 @@ async fn read_body(
     let deadline = Instant::now() + BODY_LIMIT;
     while !body.is_end_stream() {
         let frame = timeout_at(deadline.min(Instant::now() + BODY_SILENCE_LIMIT), body.frame()).await;
-        let Some(frame) =
-            frame.map_err(|_| Error::new(408, "request_timeout", "The request's body did not arrive in time."))?
+        let Some(frame) = frame.map_err(|_| {
+            Error::new(ErrorKind::TooSlow, "request_timeout", "The request's body did not arrive in time.")
+        })?
         else {
             break;
         };
-        let frame =
-            frame.map_err(|_| Error::new(400, "bad_request", "The request's body was cut short or badly framed."))?;
+        let frame = frame.map_err(|_| {
+            Error::new(ErrorKind::Malformed, "bad_request", "The request's body was cut short or badly framed.")
+        })?;
         let Some(data) = frame.data_ref() else { continue };
         let length = bytes.len() + data.len();
         if length > limit_bytes {

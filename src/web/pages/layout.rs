@@ -7,7 +7,7 @@ use super::{Visit, assets};
 use crate::config::Config;
 use crate::domain::error::Error;
 use crate::domain::page::{Page, PageRequest};
-use crate::web::http::{Request, Response, public_detail};
+use crate::web::http::{Request, Response, public_detail, status_of};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Width {
@@ -129,7 +129,7 @@ impl Visit<'_> {
 }
 
 pub fn error_page(config: &Config, request: &Request, error: &Error) -> Response {
-    let title = match error.status {
+    let title = match status_of(error) {
         404 => "Not found",
         500.. => "Something went wrong",
         _ => "That did not work",
@@ -144,5 +144,5 @@ pub fn error_page(config: &Config, request: &Request, error: &Error) -> Response
             div.empty { h1 { (title) } p { (public_detail(error)) } a.button href=(home) { "Back to the start" } }
         }
     };
-    Frame::door(title, &config.portal.name).render(error.status, content)
+    Frame::door(title, &config.portal.name).render(status_of(error), content)
 }

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 
 use self::assets::Assets;
 use self::routes::Handler;
-use super::http::{Request, Response};
+use super::http::{Request, Response, status_of};
 use super::query::Query;
 use super::router::{Params, Router};
 use super::scope::Scope;
@@ -137,7 +137,7 @@ impl Pages {
 
 /// The page again, with the status and the reason of a refusal.
 pub fn refused(error: &Error, page: Result<Response>) -> Result<Response> {
-    let page = Response { status: error.status, ..page? };
+    let page = Response { status: status_of(error), ..page? };
     Ok(match error.retry_after {
         Some(wait) => page.with("retry-after", wait.as_secs()),
         None => page,

@@ -188,7 +188,7 @@ pub struct Field<'a> {
 impl Field<'_> {
     fn problem(&self) -> Option<&str> {
         self.error
-            .filter(|error| error.location.get(1).is_some_and(|name| name == self.name))
+            .filter(|error| error.field.first().is_some_and(|name| name == self.name))
             .map(|error| error.detail.as_str())
     }
 

@@ -24,7 +24,7 @@ pub fn form(_: &Engine, _: &Request, _: &Params) -> Result<Response> {
 pub fn sign_in(engine: &Engine, request: &Request, _: &Params) -> Result<Response> {
     Ok(match access::sign_in(engine, Query::parse(&request.body).text("key").unwrap_or_default())? {
         Some(token) => welcome(request, &token),
-        None => render(401, Some(&Error::invalid("body.key", "This is not an admin key."))),
+        None => render(401, Some(&Error::invalid("key", "This is not an admin key."))),
     })
 }
 

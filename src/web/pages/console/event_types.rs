@@ -64,8 +64,7 @@ pub fn save(visit: &Visit) -> Result<Response> {
         let entry = EventType {
             description: form.text("description").unwrap_or_default().into(),
             group_name: form.text("groupName").map(String::from),
-            schemas: schemas
-                .map_err(|error| Error::invalid("body.schemas", format!("This is not valid JSON: {error}.")))?,
+            schemas: schemas.map_err(|error| Error::invalid("schemas", format!("This is not valid JSON: {error}.")))?,
             deprecated: form.text("deprecated").is_some(),
             archived: form.text("archived").is_some(),
             ..base

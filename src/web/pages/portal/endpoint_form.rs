@@ -66,8 +66,7 @@ fn fill_in(mut draft: Draft, url: String, form: &Query, rules: &HeaderRules) -> 
     let mut event_types: Vec<_> = form.all("picked").chain(form.text("eventTypes")).flat_map(split_list).collect();
     event_types.sort();
     event_types.dedup();
-    let not_a_rate =
-        |_| Error::invalid("body.throttleRate", "Give a whole number of requests a second, or leave it empty.");
+    let not_a_rate = |_| Error::invalid("throttleRate", "Give a whole number of requests a second, or leave it empty.");
     let profile = &mut draft.profile;
     (profile.url, profile.description) = (url, form.text("description").unwrap_or_default().into());
     profile.subscription.event_types = Some(event_types).filter(|types| !types.is_empty());
@@ -79,7 +78,7 @@ fn fill_in(mut draft: Draft, url: String, form: &Query, rules: &HeaderRules) -> 
 
 fn parse_headers(text: &str, stored: &CustomHeaders, rules: &HeaderRules) -> Result<CustomHeaders> {
     let parse_line = |(index, line): (usize, &str)| {
-        let refuse = |why: &str| Error::invalid("body.headers", format!("Line {} {why}", index + 1));
+        let refuse = |why: &str| Error::invalid("headers", format!("Line {} {why}", index + 1));
         let (name, value) = line.split_once(':').ok_or_else(|| refuse("needs a colon, as in Name: value."))?;
         if value.trim() != HIDDEN_VALUE {
             return Ok((name.into(), value.into()));
