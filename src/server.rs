@@ -17,7 +17,7 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::data_dir::DataDir;
 use crate::delivery::dns::{Dns, Resolver};
-use crate::delivery::{Board, Dispatcher, Recorder, Sender};
+use crate::delivery::{Dispatcher, Recorder, Sender, WorkQueue};
 use crate::domain::access::digest;
 use crate::domain::error;
 use crate::domain::time::{MINUTE, Time};
@@ -83,16 +83,16 @@ impl Server {
         config.listen = socket.local_addr().context("the socket from systemd is not a TCP socket")?;
         let config = Arc::new(config);
 
-        let (board, timers) = (Arc::new(Board::new(&config.delivery)), Arc::<Timers>::default());
-        let (its_board, its_timers) = (board.clone(), timers.clone());
+        let (work, timers) = (Arc::new(WorkQueue::new(&config.delivery)), Arc::<Timers>::default());
+        let (its_work, its_timers) = (work.clone(), timers.clone());
         data_dir.create_database_file()?;
         let (store, run_writer) = Store::open(config.clone(), clock.clone(), move |effects| {
-            its_board.after_commit(effects);
+            its_work.after_commit(effects);
             effects.chores.iter().for_each(|chore| its_timers[*chore as usize].ring());
         })?;
-        let (its_board, its_timers) = (Arc::downgrade(&board), Arc::downgrade(&timers));
+        let (its_work, its_timers) = (Arc::downgrade(&work), Arc::downgrade(&timers));
         clock.on_jump(Box::new(move || {
-            its_board.upgrade().inspect(|board| board.check_clock());
+            its_work.upgrade().inspect(|work| work.check_clock());
             its_timers.upgrade().inspect(|timers| timers.iter().for_each(Timer::check_clock));
         }));
 
@@ -101,7 +101,7 @@ impl Server {
             config,
             clock,
             store: Arc::new(store),
-            board,
+            work,
             resolver: Resolver::new(dns),
             metrics,
             keys,
@@ -146,20 +146,20 @@ impl Server {
 
     fn start_sending(&mut self) -> Result<()> {
         let engine = self.engine.clone();
-        let Engine { config, resolver, store, board, clock, .. } = &*engine;
-        let sender = Sender::new(config.clone(), resolver.clone(), store.clone(), board.clone(), clock.clone())?;
-        let (dispatcher, db) = (Dispatcher::new(board.clone(), Arc::new(sender), clock.clone()), store.reader()?);
+        let Engine { config, resolver, store, work, clock, .. } = &*engine;
+        let sender = Sender::new(config.clone(), resolver.clone(), store.clone(), work.clone(), clock.clone())?;
+        let (dispatcher, db) = (Dispatcher::new(work.clone(), Arc::new(sender), clock.clone()), store.reader()?);
         let recorder = Recorder::new(store, clock.now())?;
         self.background.spawn("dispatcher", move || dispatcher.run(db))?;
         self.background
-            .spawn("recorder", move || recorder.run(&engine.board, &engine.store, &*engine.clock, &engine.metrics))
+            .spawn("recorder", move || recorder.run(&engine.work, &engine.store, &*engine.clock, &engine.metrics))
     }
 
     fn start_chores(&mut self, mail_transport: Option<lettre::SmtpTransport>) -> Result<()> {
         let config = self.engine.config.clone();
         let (poll, keep) = (config.delivery.poll_interval, config.expiry.retention);
         self.every(poll, Chore::Poll, |engine, _| {
-            engine.board.announce_due(engine.store.read(|db| db.lane_heads())?);
+            engine.work.announce_due(engine.store.read(|db| db.lane_heads())?);
             Ok(Pass::Done)
         })?;
         let (mut expiry, mut sweeper, mut tasks) = (Expiry::default(), Sweeper::default(), Tasks::default());
@@ -173,7 +173,7 @@ impl Server {
         })?;
         let backup_check = config.backup.interval.map_or(MINUTE, |interval| interval.min(MINUTE));
         self.every(backup_check, Chore::Backup, |engine, now| {
-            engine.backups.run_once(&engine.store, &engine.config, now, &|| !engine.board.is_stopping())
+            engine.backups.run_once(&engine.store, &engine.config, now, &|| !engine.work.is_stopping())
         })?;
         if let Some((transport, from)) = mail_transport.zip(config.mail.from.clone()) {
             let mut mailer = mail::Mailer::new(transport, from);
@@ -218,19 +218,18 @@ impl Server {
 
     /// An error means that the process should exit at once: a live process that delivers nothing is the worst fault.
     pub fn check(&self) -> Result<()> {
-        let Engine { board, store, .. } = &*self.engine;
+        let Engine { work, store, .. } = &*self.engine;
         if let Some(name) =
             [&self.writer, &self.background, &self.gate, &self.handlers].into_iter().find_map(Crew::first_ended)
         {
             bail!("the {name} thread has died");
         }
-        for (name, stalled_for) in [("dispatcher", board.dispatcher_silent_for()), ("writer", store.writer_busy_for())]
-        {
+        for (name, stalled_for) in [("dispatcher", work.dispatcher_silent_for()), ("writer", store.writer_busy_for())] {
             if stalled_for > STALL_LIMIT {
                 bail!("the {name} has not turned for {} seconds", stalled_for.as_secs());
             }
         }
-        match board.trouble().filter(|trouble| trouble.restart_may_help && trouble.since.elapsed() > STALL_LIMIT) {
+        match work.trouble().filter(|trouble| trouble.restart_may_help && trouble.since.elapsed() > STALL_LIMIT) {
             Some(trouble) => bail!("nothing has been delivered for a minute: {}", trouble.cause),
             None => Ok(()),
         }
@@ -238,14 +237,14 @@ impl Server {
 
     /// Whether the watchdog may be fed.
     pub fn is_turning(&self) -> bool {
-        self.engine.board.dispatcher_silent_for().max(self.engine.store.writer_busy_for()) <= DISPATCHER_SILENCE_LIMIT
+        self.engine.work.dispatcher_silent_for().max(self.engine.store.writer_busy_for()) <= DISPATCHER_SILENCE_LIMIT
     }
 
     /// Nothing is due or under way, so nothing will happen until a request comes or the clock moves.
     pub fn is_idle(&self) -> bool {
         let commits = self.engine.store.commit_count();
         // One part can wake another, so all must be seen idle twice with no commit in between.
-        let all_idle = || self.timers.iter().all(Timer::is_idle) && self.engine.board.is_idle();
+        let all_idle = || self.timers.iter().all(Timer::is_idle) && self.engine.work.is_idle();
         all_idle() && all_idle() && self.engine.store.commit_count() == commits
     }
 }
@@ -254,7 +253,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.stop_gate.notify_one();
         self.gate.join();
-        self.engine.board.stop();
+        self.engine.work.stop();
         self.timers.iter().for_each(Timer::stop);
         if let Some(listener) = self.listener.take() {
             self.handlers.0.iter().for_each(|_| listener.release_one());

@@ -66,7 +66,7 @@ pub fn create_key(tx: &mut Tx, name: &str, role: Role) -> Result<(ApiKey, String
     names::check_length("name", name, 100)?;
     let token = access::new_token(access::KEY_PREFIX);
     let key = ApiKey {
-        id: KeyId(tx.mint_key()),
+        id: KeyId(tx.mint_rowid()),
         name: name.trim().into(),
         role,
         digest: access::digest(&token),
@@ -91,7 +91,7 @@ pub fn adopt_file_key(tx: &mut Tx, digest: TokenDigest) -> Result<()> {
     for key in tx.api_keys()?.into_iter().filter(|key| key.from_file || key.digest == digest) {
         tx.delete_key(key.id)?;
     }
-    let id = KeyId(tx.mint_key());
+    let id = KeyId(tx.mint_rowid());
     tx.insert_key(&ApiKey { id, name: "admin.key".into(), role: Role::Admin, digest, from_file: true })
 }
 

@@ -8,7 +8,8 @@ use crate::lifecycle::endpoints;
 use crate::store::{Chore, Tx};
 
 pub fn create(tx: &mut Tx, profile: AppProfile) -> Result<App> {
-    let app = App { id: AppId(tx.mint_key()), profile: profile.checked()?, expired_through: None, updated_at: tx.now };
+    let app =
+        App { id: AppId(tx.mint_rowid()), profile: profile.checked()?, expired_through: None, updated_at: tx.now };
     tx.save_app(&app)?;
     Ok(app)
 }

@@ -89,7 +89,7 @@ pub fn create(tx: &mut Tx, app_id: AppId, draft: Draft, actor: &str) -> Result<E
         ));
     }
     let mut endpoint = Endpoint {
-        id: EndpointId(tx.mint_key()),
+        id: EndpointId(tx.mint_rowid()),
         app_id,
         state: if draft.paused == Some(true) { EndpointState::Paused } else { EndpointState::On },
         epoch: 0,

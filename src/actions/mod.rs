@@ -18,7 +18,7 @@ use self::status::LastProbe;
 use crate::chores::backups::Backups;
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::delivery::Board;
+use crate::delivery::WorkQueue;
 use crate::delivery::dns::Resolver;
 use crate::metrics::Metrics;
 use crate::store::Store;
@@ -28,7 +28,7 @@ pub struct Engine {
     pub config: Arc<Config>,
     pub clock: Arc<dyn Clock>,
     pub store: Arc<Store>,
-    pub board: Arc<Board>,
+    pub work: Arc<WorkQueue>,
     pub resolver: Resolver,
     pub metrics: Metrics,
     pub keys: Keys,

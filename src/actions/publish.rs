@@ -33,7 +33,7 @@ pub enum Fate {
 }
 
 const FATES: [Fate; 5] = [Fate::Stored, Fate::NoSubscriber, Fate::Duplicate, Fate::UnknownApp, Fate::AccessOff];
-/// Key, nonce and fate. The payload is not stored a second time.
+/// Rowid, nonce and fate. The payload is not stored a second time.
 const RECEIPT_BYTES: usize = 17;
 /// A small batch of repeats could otherwise ask for a thousand large payloads back.
 const MAX_LOADED_BYTES: usize = 8 << 20;
@@ -82,10 +82,12 @@ pub fn publish(
     let mut loaded_bytes = 0;
     let answer = |(entry, event): (&[u8; RECEIPT_BYTES], &Incoming)| {
         let number_at = |start: usize| i64::from_le_bytes(std::array::from_fn(|offset| entry[start + offset]));
-        let (id, fate) = (EventId { key: number_at(0), nonce: number_at(8) }, FATES[usize::from(entry[16])]);
+        let (id, fate) = (EventId { rowid: number_at(0), nonce: number_at(8) }, FATES[usize::from(entry[16])]);
         let first = if fate == Fate::Duplicate || (fate == Fate::Stored && is_repeat) {
             let load = |db: &Db| (loaded_bytes < MAX_LOADED_BYTES).then(|| db.payload(id)).transpose();
-            engine.store.read(|db| db.event_by_key(id.key)?.map(|first| Ok((first.labels, load(db)?))).transpose())?
+            engine
+                .store
+                .read(|db| db.event_by_rowid(id.rowid)?.map(|first| Ok((first.labels, load(db)?))).transpose())?
         } else {
             None
         };
@@ -111,7 +113,7 @@ fn store_all(tx: &mut Tx, events: &[Incoming], mode: Mode) -> Result<Vec<u8>> {
                 accepted => accepted,
             },
         };
-        receipt.extend(id.key.to_le_bytes().into_iter().chain(id.nonce.to_le_bytes()).chain([fate as u8]));
+        receipt.extend(id.rowid.to_le_bytes().into_iter().chain(id.nonce.to_le_bytes()).chain([fate as u8]));
     }
     Ok(receipt)
 }

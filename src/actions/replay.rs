@@ -7,7 +7,7 @@ use crate::domain::delivery::Lane;
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
-use crate::domain::ids::{AppId, DeliveryId, TaskId, first_key_at};
+use crate::domain::ids::{AppId, DeliveryId, TaskId, first_rowid_at};
 use crate::domain::task::{Selection, Task, TaskKind, TaskStatus};
 use crate::domain::time::{HOUR, Time, in_words};
 use crate::lifecycle::replays;
@@ -100,14 +100,14 @@ pub fn count_missed(
     now: Time,
     max_events: usize,
 ) -> Result<(u64, bool)> {
-    let (low, high) = selection.span().keys();
-    let (mut next_key, mut count) = (Some(low.max(first_key_at(now - config.expiry.retention))), 0);
+    let (low, high) = selection.span().rowids();
+    let (mut next_rowid, mut count) = (Some(low.max(first_rowid_at(now - config.expiry.retention))), 0);
     for _ in 0..max_events.div_ceil(COUNT_STEP_EVENTS) {
-        let Some(key) = next_key else { break };
-        let step = replays::pick(db, endpoint, TaskKind::CatchUp, selection, (key, high), COUNT_STEP_EVENTS)?;
-        (next_key, count) = (step.next_key, count + step.picked.len() as u64);
+        let Some(rowid) = next_rowid else { break };
+        let step = replays::pick(db, endpoint, TaskKind::CatchUp, selection, (rowid, high), COUNT_STEP_EVENTS)?;
+        (next_rowid, count) = (step.next_rowid, count + step.picked.len() as u64);
     }
-    Ok((count, next_key.is_none()))
+    Ok((count, next_rowid.is_none()))
 }
 
 /// Checks what every replay must meet, and counts it.
@@ -139,13 +139,13 @@ pub(super) fn start_task(
     selection: Selection,
 ) -> Result<Task> {
     let task = Task {
-        id: TaskId(tx.mint_key()),
+        id: TaskId(tx.mint_rowid()),
         app_id,
         endpoint_id: endpoint.map(|endpoint| endpoint.id),
         epoch: endpoint.map_or(0, |endpoint| endpoint.epoch),
         kind,
         status: TaskStatus::Running,
-        next_event_key: selection.span().keys().0,
+        next_event_rowid: selection.span().rowids().0,
         selection,
         done_count: 0,
         error: None,

@@ -22,7 +22,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 pub struct LastProbe(Mutex<Option<(Instant, Result<()>)>>);
 
 pub fn health(engine: &Engine) -> Result<()> {
-    let silence = engine.board.dispatcher_silent_for();
+    let silence = engine.work.dispatcher_silent_for();
     if silence > DISPATCHER_SILENCE_LIMIT {
         let why = format!("The dispatcher has not turned for {} seconds, so nothing is being sent.", silence.as_secs());
         return Err(Error::unavailable("dispatcher_stalled", why));
@@ -34,7 +34,7 @@ pub fn health(engine: &Engine) -> Result<()> {
         (Instant::now(), result)
     }));
     result.clone().map_err(|error| Error { kind: ErrorKind::Unavailable, ..error })?;
-    match engine.board.trouble() {
+    match engine.work.trouble() {
         Some(trouble) => {
             Err(Error::unavailable("not_delivering", format!("Deliveries are held up: {}", trouble.cause)))
         }
@@ -76,7 +76,7 @@ pub fn status(engine: &Engine) -> Result<Status> {
             failing_endpoints,
             turned_off_endpoints,
             hourly: db.hourly(None, now, 24)?,
-            pool: engine.board.pool_stats(),
+            pool: engine.work.pool_stats(),
             disk: DiskUse::of(&engine.config.data_dir).map_err(Error::internal)?,
             mail: db.mail_status()?,
             last_backup_at: backups::list(&engine.config.backup.dir).pop().map(|(taken_at, _)| taken_at),

@@ -73,7 +73,7 @@ pub(super) fn require_sending(tx: &Tx, endpoint: &Endpoint) -> Result<()> {
 pub fn await_result(engine: &Engine, app_id: AppId, id: DeliveryId) -> Result<Attempt> {
     // It may wait one timeout for a slot, and take another itself.
     let deadline = Instant::now() + engine.config.delivery.timeout * 2 + Duration::from_secs(5);
-    let mut seen = engine.board.await_test(0, Duration::ZERO);
+    let mut seen = engine.work.await_test(0, Duration::ZERO);
     while Instant::now() < deadline {
         let (delivery, attempt) = engine.store.read(|db| Ok((db.delivery(app_id, id)?, db.attempts_of(id)?.pop())))?;
         match (attempt, delivery.failure) {
@@ -81,7 +81,7 @@ pub fn await_result(engine: &Engine, app_id: AppId, id: DeliveryId) -> Result<At
             (None, Some(failure)) => {
                 return Err(Error::conflict(format!("The test was not sent. {}", failure.message())));
             }
-            (None, None) => seen = engine.board.await_test(seen, RECHECK),
+            (None, None) => seen = engine.work.await_test(seen, RECHECK),
         }
     }
     Err(Error::unavailable(

@@ -4,7 +4,7 @@ use super::Pass;
 use crate::config::Config;
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::Result;
-use crate::domain::ids::{AppId, EndpointId, last_key_at};
+use crate::domain::ids::{AppId, EndpointId, last_rowid_at};
 use crate::domain::notice::Alert;
 use crate::domain::time::{MINUTE, Time};
 use crate::lifecycle::{endpoints, expiry};
@@ -44,7 +44,7 @@ fn expire_step(store: &Store, config: &Config, now: Time, endpoint_id: EndpointI
         // Only a clock that has since been set back can have scheduled a retry this far ahead.
         let horizon = now + config.retry.longest_delay() + MINUTE;
         Ok((
-            db.queued_up_to(endpoint_id, last_key_at(cutoff), STEP_ROWS)?,
+            db.queued_up_to(endpoint_id, last_rowid_at(cutoff), STEP_ROWS)?,
             db.due_after(endpoint_id, horizon, STEP_ROWS)?,
         ))
     })?;

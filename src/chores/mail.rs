@@ -35,23 +35,23 @@ impl Mailer {
         let recipient = mail.recipient.clone();
         let sent = store.read(|db| db.mail_sent_between(&recipient, now - DAY, now + MINUTE))?;
         if let Some(&oldest) = sent.len().checked_sub(MAILS_PER_DAY).and_then(|index| sent.get(index)) {
-            return store.write(move |tx| tx.hold_mail_for_summary(&recipient, oldest + DAY)).map(|()| Pass::More);
+            return store.write(move |tx| tx.defer_mail_to_summary(&recipient, oldest + DAY)).map(|()| Pass::More);
         }
         let retry_in = FIRST_RETRY.saturating_mul(1 << mail.failure_count.min(16)).min(LONGEST_RETRY);
         let mails = if mail.over_limit { store.read(|db| db.waiting_mail(&recipient))? } else { vec![mail] };
-        let (keys, notices): (Vec<_>, Vec<_>) = mails.into_iter().map(|mail| (mail.key, mail.notice)).unzip();
+        let (rowids, notices): (Vec<_>, Vec<_>) = mails.into_iter().map(|mail| (mail.rowid, mail.notice)).unzip();
         match mail_message::compose(&self.from, &recipient, &notices)
             .and_then(|message| Ok(self.transport.send(&message)?))
         {
             Ok(_) => {
-                self.unrecorded = keys;
+                self.unrecorded = rowids;
                 self.record_sent(store)?;
             }
             Err(error) => {
                 let error = format!("{:.300}", one_line(&error.to_string()));
                 tracing::warn!(error, ?retry_in, "a mail could not be sent");
                 metrics.mail_failures.inc();
-                store.write(move |tx| tx.mark_mail_failed(&keys, &error, tx.now + retry_in))?;
+                store.write(move |tx| tx.mark_mail_failed(&rowids, &error, tx.now + retry_in))?;
             }
         }
         Ok(Pass::More)
@@ -59,8 +59,8 @@ impl Mailer {
 
     fn record_sent(&mut self, store: &Store) -> Result<()> {
         if !self.unrecorded.is_empty() {
-            let keys = self.unrecorded.clone();
-            store.write(move |tx| tx.mark_mail_sent(&keys))?;
+            let rowids = self.unrecorded.clone();
+            store.write(move |tx| tx.mark_mail_sent(&rowids))?;
             self.unrecorded.clear();
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Pass;
 use crate::domain::error::Result;
-use crate::domain::ids::{AppId, first_key_at};
+use crate::domain::ids::{AppId, first_rowid_at};
 use crate::domain::page::Span;
 use crate::domain::time::Time;
 use crate::lifecycle::expiry;
@@ -20,19 +20,19 @@ const REPLY_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub struct Sweeper {
-    /// Events before this key were deleted in this round, or wait for an open delivery.
-    next_key: i64,
+    /// Events before this rowid were deleted in this round, or wait for an open delivery.
+    next_rowid: i64,
     events_stored_seen: u64,
     round_began_with_bytes: Option<u64>,
-    /// The deleted app that is being erased, and the key to go on from until that is done.
+    /// The deleted app that is being erased, and the rowid to go on from until that is done.
     erasing: Option<(AppId, Option<i64>)>,
 }
 
 impl Sweeper {
     pub fn run_once(&mut self, store: &Store, keep: Duration, now: Time) -> Result<Pass> {
-        let next_key = self.next_key;
+        let next_rowid = self.next_rowid;
         let (has_events, has_rows, deleted_app) = store.read(|db| {
-            Ok((db.has_events_between(next_key, now - keep)?, db.has_stale_rows(now, keep)?, db.deleted_app()?))
+            Ok((db.has_events_between(next_rowid, now - keep)?, db.has_stale_rows(now, keep)?, db.deleted_app()?))
         })?;
         let arrived =
             (store.events_stored() - std::mem::replace(&mut self.events_stored_seen, store.events_stored())) as usize;
@@ -42,20 +42,20 @@ impl Sweeper {
         let step_rows =
             if must_keep_up { (arrived * 5 / 4).clamp(MIN_STEP_ROWS, MAX_STEP_ROWS) } else { MIN_STEP_ROWS };
         if has_events || has_rows {
-            self.next_key = store.write(move |tx| {
+            self.next_rowid = store.write(move |tx| {
                 if has_rows {
                     tx.sweep_stale_rows(step_rows)?;
                 }
-                tx.sweep_events(next_key, step_rows)
+                tx.sweep_events(next_rowid, step_rows)
             })?;
         }
         if let Some(app_id) = deleted_app {
             self.purge_step(store, app_id)?;
         }
         // Under steady load more events are always coming of age, so reaching the cutoff once ends the round.
-        let caught_up = !has_events || self.next_key >= first_key_at(now - keep);
+        let caught_up = !has_events || self.next_rowid >= first_rowid_at(now - keep);
         if caught_up && !has_rows && deleted_app.is_none() {
-            (self.next_key, self.round_began_with_bytes) = (0, None);
+            (self.next_rowid, self.round_began_with_bytes) = (0, None);
             return Ok(Pass::Done);
         }
         Ok(if arrived > BUSY_ARRIVALS && !must_keep_up { Pass::MoreAtLeisure } else { Pass::More })
@@ -63,24 +63,24 @@ impl Sweeper {
 
     /// Content is erased in place before any row goes, because deleting rows moves their neighbours about.
     fn purge_step(&mut self, store: &Store, app_id: AppId) -> Result<()> {
-        let erase_from = self.erasing.filter(|(erasing, _)| *erasing == app_id).map_or(Some(0), |(_, key)| key);
-        let next_key = match erase_from {
-            Some(key) => store.write(move |tx| erase_step(tx, app_id, (key, Span::ALL.keys().1)))?.1,
+        let erase_from = self.erasing.filter(|(erasing, _)| *erasing == app_id).map_or(Some(0), |(_, rowid)| rowid);
+        let next_rowid = match erase_from {
+            Some(rowid) => store.write(move |tx| erase_step(tx, app_id, (rowid, Span::ALL.rowids().1)))?.1,
             None => store.write(move |tx| tx.purge_app_step(app_id, MIN_STEP_ROWS)).map(|()| None)?,
         };
-        self.erasing = Some((app_id, next_key));
+        self.erasing = Some((app_id, next_rowid));
         Ok(())
     }
 }
 
-/// Erases the payloads and replies of some events. Returns how many, and the key to go on from unless that was all.
-pub(super) fn erase_step(tx: &mut Tx, app_id: AppId, keys: (i64, i64)) -> Result<(u64, Option<i64>)> {
+/// Erases the payloads and replies of some events. Returns how many, and the rowid to go on from unless that was all.
+pub(super) fn erase_step(tx: &mut Tx, app_id: AppId, rowids: (i64, i64)) -> Result<(u64, Option<i64>)> {
     let (mut count, mut bytes) = (0, 0);
-    for event in tx.events_between(app_id, keys, MIN_STEP_ROWS)? {
+    for event in tx.events_between(app_id, rowids, MIN_STEP_ROWS)? {
         bytes += expiry::expunge(tx, &event)? + tx.erase_replies(event.id)? * REPLY_BYTES;
         count += 1;
         if count == MIN_STEP_ROWS || bytes >= ERASE_STEP_BYTES {
-            return Ok((count as u64, Some(event.id.key + 1)));
+            return Ok((count as u64, Some(event.id.rowid + 1)));
         }
     }
     tx.scrub_wal();

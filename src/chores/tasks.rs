@@ -5,7 +5,7 @@ use super::sweeper::erase_step;
 use crate::domain::delivery::Lane;
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::Result;
-use crate::domain::ids::{TaskId, first_key_at};
+use crate::domain::ids::{TaskId, first_rowid_at};
 use crate::domain::task::{TaskKind, TaskStatus};
 use crate::lifecycle::replays;
 use crate::store::{Store, Tx};
@@ -31,8 +31,8 @@ impl Tasks {
 
 fn advance(tx: &mut Tx, id: TaskId) -> Result<()> {
     let Some(mut task) = tx.task(id)? else { return Ok(()) };
-    let (count, next_key) = if task.kind == TaskKind::Expunge {
-        erase_step(tx, task.app_id, (task.next_event_key, task.last_event_key()))?
+    let (count, next_rowid) = if task.kind == TaskKind::Expunge {
+        erase_step(tx, task.app_id, (task.next_event_rowid, task.last_event_rowid()))?
     } else {
         let endpoint = task.endpoint_id.map(|id| tx.any_endpoint(id)).transpose()?.flatten();
         // The epoch tells of a pause that is already over, and that cancelled what this task had queued.
@@ -44,16 +44,17 @@ fn advance(tx: &mut Tx, id: TaskId) -> Result<()> {
             return tx.save_task(&task);
         };
         tx.require_room()?;
-        let keys = (task.next_event_key.max(first_key_at(tx.now - tx.config.expiry.retention)), task.last_event_key());
-        let step = replays::pick(tx, &endpoint, task.kind, &task.selection, keys, STEP_EVENTS)?;
+        let rowids =
+            (task.next_event_rowid.max(first_rowid_at(tx.now - tx.config.expiry.retention)), task.last_event_rowid());
+        let step = replays::pick(tx, &endpoint, task.kind, &task.selection, rowids, STEP_EVENTS)?;
         for event_id in &step.picked {
             replays::queue_again(tx, &endpoint, *event_id, Lane::Bulk)?;
         }
-        (step.picked.len() as u64, step.next_key)
+        (step.picked.len() as u64, step.next_rowid)
     };
     task.done_count += count;
-    match next_key {
-        Some(key) => task.next_event_key = key,
+    match next_rowid {
+        Some(rowid) => task.next_event_rowid = rowid,
         None => task.status = TaskStatus::Finished,
     }
     tx.save_task(&task)

@@ -173,7 +173,7 @@ impl Config {
                 honor_retry_after: s.one("delivery.honor_retry_after", "false", flag)?,
             },
             expiry: ExpiryRules {
-                held_after: s.one("delivery.expire_held_after", "24h", duration)?,
+                without_access_after: s.one("delivery.expire_held_after", "24h", duration)?,
                 any_after: s.one("delivery.expire_after", "", duration_or_never)?,
                 retention: s.one("retention.keep", "30d", positive_duration)?,
             },

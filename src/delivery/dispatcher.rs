@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::board::{Board, Inbox, LOW_WATER_JOBS};
 use super::job::{Job, Target};
 use super::pool::{self, Pool};
 use super::sender::Sender;
+use super::work_queue::{Inbox, LOW_WATER_JOBS, WorkQueue};
 use crate::clock::Clock;
 use crate::domain::delivery::Lane;
 use crate::domain::endpoint::EndpointState;
@@ -69,7 +69,7 @@ struct Refill {
 }
 
 pub struct Dispatcher {
-    board: Arc<Board>,
+    work: Arc<WorkQueue>,
     sender: Arc<Sender>,
     clock: Arc<dyn Clock>,
     agenda: Agenda,
@@ -81,12 +81,12 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(board: Arc<Board>, sender: Arc<Sender>, clock: Arc<dyn Clock>) -> Dispatcher {
+    pub fn new(work: Arc<WorkQueue>, sender: Arc<Sender>, clock: Arc<dyn Clock>) -> Dispatcher {
         let (agenda, claimed, targets) = Default::default();
-        Dispatcher { board, sender, clock, agenda, claimed, targets, tidied_at: Instant::now() }
+        Dispatcher { work, sender, clock, agenda, claimed, targets, tidied_at: Instant::now() }
     }
 
-    /// Returns once the board is stopping.
+    /// Returns once the work queue is stopping.
     pub fn run(mut self, db: Db) {
         while let Some(inbox) = self.next_inbox() {
             self.read_inbox(inbox);
@@ -96,7 +96,7 @@ impl Dispatcher {
                 match db.snapshot(|db| self.read_lanes(db, &wants, budget_bytes, now)) {
                     Ok(refills) => self.hand_over(refills, now),
                     Err(error) => {
-                        self.board.report_trouble(format!("the queue cannot be read: {error}"), true);
+                        self.work.report_trouble(format!("the queue cannot be read: {error}"), true);
                         wants.iter().for_each(|(key, _)| self.agenda.note(*key, Time::EPOCH));
                         std::thread::sleep(AFTER_ERROR);
                     }
@@ -108,7 +108,7 @@ impl Dispatcher {
 
     /// Sees that waiting jobs get a worker, then sleeps until there is something to do.
     fn next_inbox(&mut self) -> Option<Inbox> {
-        let mut state = self.board.state.lock();
+        let mut state = self.work.state.lock();
         let now = Instant::now();
         state.scheduler.end_rests(now);
         let is_short_of_workers = state.can_start() && !state.pool.wake_one();
@@ -116,7 +116,7 @@ impl Dispatcher {
         let new_workers = if state.stopping { 0 } else { state.pool.grow(waiting_jobs, now) };
         if new_workers > 0 {
             parking_lot::MutexGuard::unlocked(&mut state, || {
-                pool::spawn_workers(new_workers, &self.board, &self.sender)
+                pool::spawn_workers(new_workers, &self.work, &self.sender)
             });
         }
         let until_due = self.agenda.next_due().map_or(HEARTBEAT, |due_at| due_at.since(self.clock.now()));
@@ -124,7 +124,7 @@ impl Dispatcher {
         let wakes_at = (now + until_due.min(longest)).min(state.scheduler.next_rest_end().unwrap_or(now + longest));
         if !state.inbox.poked && wakes_at > now {
             state.dispatcher_wakes_at = Some(wakes_at);
-            self.board.dispatcher_wake.wait_until(&mut state, wakes_at);
+            self.work.dispatcher_wake.wait_until(&mut state, wakes_at);
             state.dispatcher_wakes_at = None;
         }
         state.dispatcher_turned_at = Instant::now();
@@ -149,7 +149,7 @@ impl Dispatcher {
 
     /// Due lanes with how many jobs each should get, and the memory that is left for them.
     fn lanes_to_read(&mut self, now: Time) -> (Vec<(LaneKey, usize)>, usize) {
-        let mut state = self.board.state.lock();
+        let mut state = self.work.state.lock();
         let budget_bytes = READ_AHEAD_BYTES.saturating_sub(state.ready_bytes);
         let mut wants = Vec::new();
         while wants.len() < LANES_PER_TURN
@@ -176,8 +176,8 @@ impl Dispatcher {
         let mut refills = Vec::new();
         for &(key @ (endpoint_id, lane), count) in wants {
             let Some(target) = self.target(db, endpoint_id)? else { continue };
-            let is_held = !target.app.profile.api_access || target.holds.on_hold_since().is_some();
-            if is_held && lane != Lane::Test {
+            let must_wait = !target.app.profile.api_access || target.holds.on_hold_since().is_some();
+            if must_wait && lane != Lane::Test {
                 continue;
             }
             let (mut ids, mut next_due) = (Vec::new(), None);
@@ -211,7 +211,7 @@ impl Dispatcher {
             return Ok(Some(target.clone()));
         }
         let Some(endpoint) = db.any_endpoint(id)?.filter(|endpoint| endpoint.state != EndpointState::Deleted) else {
-            self.board.state.lock().scheduler.forget(id, Instant::now());
+            self.work.state.lock().scheduler.forget(id, Instant::now());
             return Ok(None);
         };
         let agent = self.sender.agent_for(&endpoint);
@@ -221,7 +221,7 @@ impl Dispatcher {
     }
 
     fn hand_over(&mut self, refills: Vec<Refill>, now: Time) {
-        let mut state = self.board.state.lock();
+        let mut state = self.work.state.lock();
         for Refill { key: key @ (endpoint_id, lane), jobs, next_due } in refills {
             // A commit since the snapshot may have cancelled these. They are read again.
             if state.inbox.all_changed || state.inbox.changed.contains(&endpoint_id) {

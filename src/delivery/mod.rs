@@ -1,14 +1,13 @@
 //! Sending.
 //!
 //! ```text
-//! commit, poll ─► dispatcher ─► board (scheduler) ─► workers (sender) ─► board ─► recorder ─► commit
-//!                     ▲                                                              │
-//!                     └──────────────────────── claim released ◄─────────────────────┘
+//! commit, poll ─► dispatcher ─► work queue ─► workers (sender) ─► work queue ─► recorder ─► commit
+//!                     ▲                                                            │
+//!                     └──────────────────────── claim released ◄───────────────────┘
 //! ```
 //!
 //! A delivery is claimed in memory from when the dispatcher reads it until its result has committed.
 
-mod board;
 mod connection;
 mod dispatcher;
 pub mod dns;
@@ -17,8 +16,9 @@ mod pool;
 mod recorder;
 pub mod scheduler;
 mod sender;
+mod work_queue;
 
-pub use self::board::{Board, PoolStats};
 pub use self::dispatcher::Dispatcher;
 pub use self::recorder::Recorder;
 pub use self::sender::{Sender, crypto_provider};
+pub use self::work_queue::{PoolStats, WorkQueue};

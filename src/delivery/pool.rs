@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, MutexGuard};
 
-use super::board::{Board, State};
 use super::sender::Sender;
+use super::work_queue::{State, WorkQueue};
 use crate::lifecycle::results::Finished;
 
 /// A request that has run this long is waiting for the network, not for the processor.
@@ -126,22 +126,22 @@ impl Pool {
 }
 
 /// Starts workers that `grow` has counted. Without threads to be had, the pool carries on as it is.
-pub(super) fn spawn_workers(count: usize, board: &Arc<Board>, sender: &Arc<Sender>) {
+pub(super) fn spawn_workers(count: usize, work: &Arc<WorkQueue>, sender: &Arc<Sender>) {
     for spawned in 0..count {
-        let (its_board, its_sender) = (board.clone(), sender.clone());
+        let (its_work, its_sender) = (work.clone(), sender.clone());
         let builder = thread::Builder::new().name("worker".into()).stack_size(STACK_BYTES);
-        if let Err(error) = builder.spawn(move || work(&its_board, &its_sender)) {
-            board.state.lock().pool.size -= count - spawned;
-            board.report_trouble(format!("no thread can be started: {error}"), true);
+        if let Err(error) = builder.spawn(move || run_worker(&its_work, &its_sender)) {
+            work.state.lock().pool.size -= count - spawned;
+            work.report_trouble(format!("no thread can be started: {error}"), true);
             return;
         }
     }
 }
 
-fn work(board: &Board, sender: &Sender) {
+fn run_worker(work: &WorkQueue, sender: &Sender) {
     let seat = Arc::new(Seat { thread: thread::current().id(), wake: Condvar::new() });
     let mut done = None;
-    while let Some((lane, job)) = board.next_job(&seat, done.take()) {
+    while let Some((lane, job)) = work.next_job(&seat, done.take()) {
         // A reply that trips up a library must cost one attempt, not the worker and its claim.
         let (outcome, pace) =
             catch_unwind(AssertUnwindSafe(|| sender.send(&job, lane))).unwrap_or_else(|_| sender.after_panic(&job));

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::board::Board;
+use super::work_queue::WorkQueue;
 use crate::clock::Clock;
 use crate::domain::delivery::{Lane, Outcome};
 use crate::domain::error::Result;
@@ -38,9 +38,9 @@ impl Recorder {
         Ok(Recorder { outage })
     }
 
-    /// Returns once the board has stopped and every result is written.
-    pub fn run(mut self, board: &Board, store: &Store, clock: &dyn Clock, metrics: &Metrics) {
-        while let Some(batch) = board.next_results() {
+    /// Returns once the work queue has stopped and every result is written.
+    pub fn run(mut self, work: &WorkQueue, store: &Store, clock: &dyn Clock, metrics: &Metrics) {
+        while let Some(batch) = work.next_results() {
             batch.iter().for_each(|finished| self.observe(finished, metrics));
             let (batch, in_outage) = (Arc::new(batch), self.outage.assess(clock.now()));
             let alerts_operator = self.outage.is_worth_an_alert();
@@ -53,19 +53,19 @@ impl Recorder {
                 match written {
                     Ok(still_due) => {
                         if batch.iter().any(|finished| matches!(finished.outcome, Outcome::Attempted { .. })) {
-                            board.clear_trouble();
+                            work.clear_trouble();
                         }
-                        board.release(&batch, still_due);
+                        work.release(&batch, still_due);
                         break;
                     }
-                    Err(error) if board.is_stopping() => {
+                    Err(error) if work.is_stopping() => {
                         tracing::warn!(%error, "stopping with unwritten results; those deliveries will be sent again");
                         return;
                     }
                     Err(error) => {
                         // A restart would only send these again and meet the same full disk or lock.
                         let restart_may_help = !error.is_disk_full() && error.code != "database_locked";
-                        board.report_trouble(format!("results cannot be recorded: {error}"), restart_may_help);
+                        work.report_trouble(format!("results cannot be recorded: {error}"), restart_may_help);
                         std::thread::sleep(AFTER_ERROR);
                     }
                 }

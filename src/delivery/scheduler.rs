@@ -38,7 +38,7 @@ enum Place {
     Resting(Instant),
 }
 
-struct Line<Job> {
+struct Flow<Job> {
     ready: [VecDeque<Job>; Lane::ALL.len()],
     in_flight: usize,
     bulk_in_flight: usize,
@@ -51,7 +51,7 @@ struct Line<Job> {
     place: Option<Place>,
 }
 
-impl<Job> Line<Job> {
+impl<Job> Flow<Job> {
     fn next_lane(&self, max_per_endpoint: usize) -> Option<Lane> {
         let lane = Lane::ALL.into_iter().find(|lane| !self.ready[*lane as usize].is_empty())?;
         let limit = if self.slowed && lane != Lane::Test { 1 } else { max_per_endpoint };
@@ -62,7 +62,7 @@ impl<Job> Line<Job> {
 }
 
 pub struct Scheduler<Job> {
-    lines: HashMap<EndpointId, Line<Job>>,
+    flows: HashMap<EndpointId, Flow<Job>>,
     /// By requests in flight (0 for a test), then ticket.
     runnable: BTreeSet<(usize, u64, EndpointId)>,
     resting: BTreeSet<(Instant, EndpointId)>,
@@ -77,9 +77,9 @@ pub struct Scheduler<Job> {
 
 impl<Job> Scheduler<Job> {
     pub fn new(max_per_endpoint: usize, max_workers: usize) -> Self {
-        let (lines, runnable, resting) = Default::default();
+        let (flows, runnable, resting) = Default::default();
         Scheduler {
-            lines,
+            flows,
             runnable,
             resting,
             max_per_endpoint,
@@ -95,12 +95,12 @@ impl<Job> Scheduler<Job> {
         self.ready_count += jobs.len();
         self.last_ticket += 1;
         let ticket = self.last_ticket;
-        self.change(id, now, |line| {
-            if line.ready.iter().all(VecDeque::is_empty) {
-                line.ticket = ticket;
+        self.change(id, now, |flow| {
+            if flow.ready.iter().all(VecDeque::is_empty) {
+                flow.ticket = ticket;
             }
-            line.gap = throttle_per_s.map_or(Duration::ZERO, |per_s| Duration::from_secs(1) / per_s.max(1));
-            line.ready[lane as usize].extend(jobs);
+            flow.gap = throttle_per_s.map_or(Duration::ZERO, |per_s| Duration::from_secs(1) / per_s.max(1));
+            flow.ready[lane as usize].extend(jobs);
         });
     }
 
@@ -115,17 +115,17 @@ impl<Job> Scheduler<Job> {
         let &(_, _, id) = self.runnable.first().filter(|_| self.has_runnable())?;
         self.last_ticket += 1;
         let (ticket, max_per_endpoint) = (self.last_ticket, self.max_per_endpoint);
-        let (lane, job, is_extra) = self.change(id, now, |line| {
-            let lane = line.next_lane(max_per_endpoint)?;
-            let job = line.ready[lane as usize].pop_front()?;
-            line.in_flight += 1;
-            line.bulk_in_flight += usize::from(lane == Lane::Bulk);
-            line.ticket = ticket;
-            if lane != Lane::Test && !line.gap.is_zero() {
-                line.not_before =
-                    Some(line.not_before.filter(|at| now < *at + THROTTLE_SLACK).unwrap_or(now) + line.gap);
+        let (lane, job, is_extra) = self.change(id, now, |flow| {
+            let lane = flow.next_lane(max_per_endpoint)?;
+            let job = flow.ready[lane as usize].pop_front()?;
+            flow.in_flight += 1;
+            flow.bulk_in_flight += usize::from(lane == Lane::Bulk);
+            flow.ticket = ticket;
+            if lane != Lane::Test && !flow.gap.is_zero() {
+                flow.not_before =
+                    Some(flow.not_before.filter(|at| now < *at + THROTTLE_SLACK).unwrap_or(now) + flow.gap);
             }
-            Some((lane, job, line.in_flight > 1))
+            Some((lane, job, flow.in_flight > 1))
         })?;
         self.ready_count -= 1;
         self.in_flight += 1;
@@ -134,16 +134,16 @@ impl<Job> Scheduler<Job> {
     }
 
     pub fn finish(&mut self, id: EndpointId, lane: Lane, pace: Pace, now: Instant) {
-        let was_extra = self.change(id, now, |line| {
-            line.in_flight -= 1;
-            line.bulk_in_flight -= usize::from(lane == Lane::Bulk);
+        let was_extra = self.change(id, now, |flow| {
+            flow.in_flight -= 1;
+            flow.bulk_in_flight -= usize::from(lane == Lane::Bulk);
             match pace {
-                Pace::Answered => line.slowed = false,
-                Pace::TimedOut => line.slowed = true,
-                Pace::Deferred => line.not_before = line.not_before.max(Some(now + DEFERRAL)),
+                Pace::Answered => flow.slowed = false,
+                Pace::TimedOut => flow.slowed = true,
+                Pace::Deferred => flow.not_before = flow.not_before.max(Some(now + DEFERRAL)),
                 Pace::Unknown => {}
             }
-            line.in_flight > 0
+            flow.in_flight > 0
         });
         self.in_flight -= 1;
         self.extra_in_flight -= usize::from(was_extra);
@@ -151,14 +151,14 @@ impl<Job> Scheduler<Job> {
 
     /// Takes back the jobs that have not started.
     pub fn withdraw(&mut self, id: EndpointId, now: Instant) -> Vec<Job> {
-        let jobs: Vec<Job> = self.change(id, now, |line| line.ready.iter_mut().flat_map(std::mem::take).collect());
+        let jobs: Vec<Job> = self.change(id, now, |flow| flow.ready.iter_mut().flat_map(std::mem::take).collect());
         self.ready_count -= jobs.len();
         jobs
     }
 
     /// Drops what is remembered of an endpoint that no longer exists.
     pub fn forget(&mut self, id: EndpointId, now: Instant) {
-        self.change(id, now, |line| line.slowed = false);
+        self.change(id, now, |flow| flow.slowed = false);
     }
 
     pub fn end_rests(&mut self, now: Instant) {
@@ -172,15 +172,15 @@ impl<Job> Scheduler<Job> {
     }
 
     pub fn endpoints(&self) -> Vec<EndpointId> {
-        self.lines.keys().copied().collect()
+        self.flows.keys().copied().collect()
     }
 
     pub fn ready_in(&self, id: EndpointId, lane: Lane) -> usize {
-        self.lines.get(&id).map_or(0, |line| line.ready[lane as usize].len())
+        self.flows.get(&id).map_or(0, |flow| flow.ready[lane as usize].len())
     }
 
     pub fn is_slowed(&self, id: EndpointId) -> bool {
-        self.lines.get(&id).is_some_and(|line| line.slowed)
+        self.flows.get(&id).is_some_and(|flow| flow.slowed)
     }
 
     pub fn ready_count(&self) -> usize {
@@ -191,9 +191,9 @@ impl<Job> Scheduler<Job> {
         self.in_flight
     }
 
-    /// Every change to a line goes through here, which files the line where it now belongs.
-    fn change<T>(&mut self, id: EndpointId, now: Instant, edit: impl FnOnce(&mut Line<Job>) -> T) -> T {
-        let line = self.lines.entry(id).or_insert_with(|| Line {
+    /// Every change to a flow goes through here, which files the flow where it now belongs.
+    fn change<T>(&mut self, id: EndpointId, now: Instant, edit: impl FnOnce(&mut Flow<Job>) -> T) -> T {
+        let flow = self.flows.entry(id).or_insert_with(|| Flow {
             ready: Default::default(),
             in_flight: 0,
             bulk_in_flight: 0,
@@ -203,22 +203,22 @@ impl<Job> Scheduler<Job> {
             ticket: 0,
             place: None,
         });
-        match line.place {
-            Some(Place::Runnable(rank)) => self.runnable.remove(&(rank, line.ticket, id)),
+        match flow.place {
+            Some(Place::Runnable(rank)) => self.runnable.remove(&(rank, flow.ticket, id)),
             Some(Place::Resting(until)) => self.resting.remove(&(until, id)),
             None => false,
         };
-        let result = edit(line);
-        line.place = match (line.next_lane(self.max_per_endpoint), line.not_before.filter(|until| *until > now)) {
+        let result = edit(flow);
+        flow.place = match (flow.next_lane(self.max_per_endpoint), flow.not_before.filter(|until| *until > now)) {
             (Some(Lane::Test), _) => Some(Place::Runnable(0)),
             (_, Some(until)) => Some(Place::Resting(until)),
-            (Some(_), None) => Some(Place::Runnable(line.in_flight)),
+            (Some(_), None) => Some(Place::Runnable(flow.in_flight)),
             (None, None) => None,
         };
-        match line.place {
-            Some(Place::Runnable(rank)) => self.runnable.insert((rank, line.ticket, id)),
+        match flow.place {
+            Some(Place::Runnable(rank)) => self.runnable.insert((rank, flow.ticket, id)),
             Some(Place::Resting(until)) => self.resting.insert((until, id)),
-            None => line.in_flight == 0 && !line.slowed && self.lines.remove(&id).is_some(),
+            None => flow.in_flight == 0 && !flow.slowed && self.flows.remove(&id).is_some(),
         };
         result
     }

@@ -10,11 +10,11 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use ureq::Agent;
 
-use super::board::Board;
 use super::connection::{Dialer, Fault, INPUT_BUFFER_BYTES, Network, ResolveWhenDialling};
 use super::dns::Resolver;
 use super::job::Job;
 use super::scheduler::Pace;
+use super::work_queue::WorkQueue;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::domain::delivery::{Exchange, Lane, Outcome};
@@ -41,7 +41,7 @@ pub struct Sender {
     network: Arc<Network>,
     agent_config: ureq::config::Config,
     store: Arc<Store>,
-    board: Arc<Board>,
+    work: Arc<WorkQueue>,
     clock: Arc<dyn Clock>,
 }
 
@@ -50,7 +50,7 @@ impl Sender {
         config: Arc<Config>,
         resolver: Resolver,
         store: Arc<Store>,
-        board: Arc<Board>,
+        work: Arc<WorkQueue>,
         clock: Arc<dyn Clock>,
     ) -> anyhow::Result<Sender> {
         let mut roots = rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.into() };
@@ -74,7 +74,7 @@ impl Sender {
         let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
         let max_kept = MAX_KEPT_CONNECTIONS.min((descriptors / 4) as usize);
         let network = Network { config, resolver, tls: Arc::new(tls), open_count: 0.into(), max_kept };
-        Ok(Sender { network: Arc::new(network), agent_config, store, board, clock })
+        Ok(Sender { network: Arc::new(network), agent_config, store, work, clock })
     }
 
     /// Each endpoint has its own, and so its own pool of connections.
@@ -135,7 +135,7 @@ impl Sender {
     }
 
     fn defer(&self, cause: String) -> (Outcome, Pace) {
-        self.board.report_trouble(format!("no request can be made: {cause}"), true);
+        self.work.report_trouble(format!("no request can be made: {cause}"), true);
         (Outcome::Deferred, Pace::Deferred)
     }
 

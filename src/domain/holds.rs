@@ -31,7 +31,7 @@ impl Holds {
 
 #[derive(Clone, Debug)]
 pub struct ExpiryRules {
-    pub held_after: Duration,
+    pub without_access_after: Duration,
     pub any_after: Option<Duration>,
     pub retention: Duration,
 }
@@ -39,8 +39,8 @@ pub struct ExpiryRules {
 impl ExpiryRules {
     /// The app's open deliveries that were made up to the returned time have expired.
     pub fn expired_through(&self, app: &App, holds: &Holds, now: Time) -> Time {
-        let held_after = (!app.profile.api_access).then_some(self.held_after);
-        let shortest = [held_after, self.any_after].into_iter().flatten().fold(self.retention, Duration::min);
+        let without_access_after = (!app.profile.api_access).then_some(self.without_access_after);
+        let shortest = [without_access_after, self.any_after].into_iter().flatten().fold(self.retention, Duration::min);
         holds.rewind(now, shortest).max(app.expired_through.unwrap_or_default().min(now))
     }
 }

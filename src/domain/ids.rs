@@ -1,4 +1,4 @@
-//! Ids. A row's key is its creation time and a counter; the public id spells that key in 27 base62 characters.
+//! Ids. A row's SQLite rowid is its creation time and a counter; the public id spells that rowid in 27 base62 characters.
 
 use std::borrow::Cow;
 use std::{fmt, str::FromStr};
@@ -7,31 +7,31 @@ use super::time::Time;
 
 const COUNTER_BITS: u32 = 20;
 const BASE62: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-const KEY_DIGITS: usize = 11;
+const ROWID_DIGITS: usize = 11;
 const TAIL_DIGITS: usize = 16;
 
-/// The lowest key that a row made at `time` can have.
-pub fn first_key_at(time: Time) -> i64 {
+/// The lowest rowid that a row made at `time` can have.
+pub fn first_rowid_at(time: Time) -> i64 {
     time.0.clamp(0, i64::MAX >> COUNTER_BITS) << COUNTER_BITS
 }
 
-/// The highest key that a row made at `time` can have.
-pub fn last_key_at(time: Time) -> i64 {
-    first_key_at(time) | ((1 << COUNTER_BITS) - 1)
+/// The highest rowid that a row made at `time` can have.
+pub fn last_rowid_at(time: Time) -> i64 {
+    first_rowid_at(time) | ((1 << COUNTER_BITS) - 1)
 }
 
-pub fn time_of(key: i64) -> Time {
-    Time(key >> COUNTER_BITS)
+pub fn time_of(rowid: i64) -> Time {
+    Time(rowid >> COUNTER_BITS)
 }
 
-/// Hands out rising keys that follow the wall clock, also when it is set back.
-pub struct KeyMint {
+/// Hands out rising rowids that follow the wall clock, also when it is set back.
+pub struct RowidMint {
     last: i64,
 }
 
-impl KeyMint {
-    pub fn after(last: i64) -> KeyMint {
-        KeyMint { last }
+impl RowidMint {
+    pub fn after(last: i64) -> RowidMint {
+        RowidMint { last }
     }
 
     pub fn next(&mut self, now: Time) -> i64 {
@@ -40,18 +40,18 @@ impl KeyMint {
             self.last + 1
         } else {
             // A random start makes a clash unlikely when the clock passes the same millisecond twice.
-            first_key_at(now) + rand::random_range(0..1 << (COUNTER_BITS - 1))
+            first_rowid_at(now) + rand::random_range(0..1 << (COUNTER_BITS - 1))
         };
         self.last
     }
 }
 
-fn spell(f: &mut fmt::Formatter, prefix: &str, key: i64, nonce: i64) -> fmt::Result {
-    let mut digits = [0; KEY_DIGITS + TAIL_DIGITS];
-    let (head, tail) = digits.split_at_mut(KEY_DIGITS);
+fn spell(f: &mut fmt::Formatter, prefix: &str, rowid: i64, nonce: i64) -> fmt::Result {
+    let mut digits = [0; ROWID_DIGITS + TAIL_DIGITS];
+    let (head, tail) = digits.split_at_mut(ROWID_DIGITS);
     // An odd multiplier spreads the nonce over the whole tail and loses none of it.
     let spread = u128::from(nonce as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C061) & ((1 << 95) - 1);
-    for (part, mut value) in [(head, u128::from(key as u64)), (tail, spread)] {
+    for (part, mut value) in [(head, u128::from(rowid as u64)), (tail, spread)] {
         for digit in part.iter_mut().rev() {
             *digit = BASE62[(value % 62) as usize];
             value /= 62;
@@ -61,11 +61,11 @@ fn spell(f: &mut fmt::Formatter, prefix: &str, key: i64, nonce: i64) -> fmt::Res
     f.write_str(std::str::from_utf8(&digits).map_err(|_| fmt::Error)?)
 }
 
-/// The key inside a public id of any kind.
-pub fn key_in(id: &str) -> Option<i64> {
-    let (_, digits) = id.split_once('_').filter(|(_, digits)| digits.len() == KEY_DIGITS + TAIL_DIGITS)?;
-    digits.bytes().take(KEY_DIGITS).try_fold(0_i64, |key, digit| {
-        key.checked_mul(62)?.checked_add(BASE62.iter().position(|each| *each == digit)? as i64)
+/// The rowid inside a public id of any kind.
+pub fn rowid_in(id: &str) -> Option<i64> {
+    let (_, digits) = id.split_once('_').filter(|(_, digits)| digits.len() == ROWID_DIGITS + TAIL_DIGITS)?;
+    digits.bytes().take(ROWID_DIGITS).try_fold(0_i64, |rowid, digit| {
+        rowid.checked_mul(62)?.checked_add(BASE62.iter().position(|each| *each == digit)? as i64)
     })
 }
 
@@ -114,7 +114,7 @@ macro_rules! ids {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                let id = text.starts_with($prefix).then(|| key_in(text)).flatten().map(Self);
+                let id = text.starts_with($prefix).then(|| rowid_in(text)).flatten().map(Self);
                 id.filter(|id| id.to_string() == text).ok_or_else(|| concat!("expected an id like ", $prefix, "...").into())
             }
         }
@@ -141,19 +141,19 @@ impl AppId {
 /// Receivers skip ids that they have seen, so unlike the others this id carries 64 random bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EventId {
-    pub key: i64,
+    pub rowid: i64,
     pub nonce: i64,
 }
 
 impl EventId {
     pub fn created_at(self) -> Time {
-        time_of(self.key)
+        time_of(self.rowid)
     }
 }
 
 impl fmt::Display for EventId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        spell(f, Self::PREFIX, self.key, self.nonce)
+        spell(f, Self::PREFIX, self.rowid, self.nonce)
     }
 }
 
@@ -165,7 +165,7 @@ mod tests {
 
     #[test]
     fn ids_sort_by_time_and_read_back() {
-        let mut mint = KeyMint::after(0);
+        let mut mint = RowidMint::after(0);
         let ids = [0, 0, 1, 5_000_000].map(|ms| AppId(mint.next(Time(1_800_000_000_000 + ms))));
         assert!(ids.map(|id| id.to_string()).is_sorted_by(|a, b| a < b));
         for id in ids {
@@ -177,8 +177,8 @@ mod tests {
     }
 
     #[test]
-    fn keys_follow_a_clock_that_is_set_back() {
-        let mut mint = KeyMint::after(first_key_at(Time(9_000_000)));
+    fn rowids_follow_a_clock_that_is_set_back() {
+        let mut mint = RowidMint::after(first_rowid_at(Time(9_000_000)));
         assert_eq!(time_of(mint.next(Time(5_000))), Time(5_000));
     }
 }

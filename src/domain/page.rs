@@ -1,6 +1,6 @@
 //! Keyset paging in both directions.
 
-use super::ids::{first_key_at, last_key_at};
+use super::ids::{first_rowid_at, last_rowid_at};
 use super::time::Time;
 
 pub const DEFAULT_LIMIT: usize = 50;
@@ -50,9 +50,9 @@ impl<Key> PageRequest<Key> {
 }
 
 impl PageRequest {
-    /// The lowest and highest key to scan.
-    pub fn keys(&self, span: Span) -> (i64, i64) {
-        let (low, high) = span.keys();
+    /// The lowest and highest rowid to scan.
+    pub fn rowids(&self, span: Span) -> (i64, i64) {
+        let (low, high) = span.rowids();
         match self.cursor {
             Some(cursor) if self.scans_down() => (low, high.min(cursor.saturating_sub(1))),
             Some(cursor) => (low.max(cursor.saturating_add(1)), high),
@@ -71,7 +71,7 @@ pub struct Span {
 impl Span {
     pub const ALL: Span = Span { since: None, until: None };
 
-    pub fn keys(self) -> (i64, i64) {
-        (self.since.map_or(0, first_key_at), self.until.map_or(i64::MAX, last_key_at))
+    pub fn rowids(self) -> (i64, i64) {
+        (self.since.map_or(0, first_rowid_at), self.until.map_or(i64::MAX, last_rowid_at))
     }
 }

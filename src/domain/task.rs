@@ -29,7 +29,7 @@ pub struct Task {
     pub kind: TaskKind,
     pub status: TaskStatus,
     pub selection: Selection,
-    pub next_event_key: i64,
+    pub next_event_rowid: i64,
     pub done_count: u64,
     pub error: Option<String>,
     pub updated_at: Time,
@@ -37,8 +37,8 @@ pub struct Task {
 
 impl Task {
     /// Events published after the task began are not its business.
-    pub fn last_event_key(&self) -> i64 {
-        self.selection.span().keys().1.min(self.id.0)
+    pub fn last_event_rowid(&self) -> i64 {
+        self.selection.span().rowids().1.min(self.id.0)
     }
 }
 

@@ -10,33 +10,33 @@ use crate::store::{Db, NewDelivery, Tx};
 pub struct Step {
     pub picked: Vec<EventId>,
     /// `None` at the end.
-    pub next_key: Option<i64>,
+    pub next_rowid: Option<i64>,
 }
 
-/// Looks at up to `limit` events with keys in the given range.
+/// Looks at up to `limit` events with rowids in the given range.
 pub fn pick(
     db: &Db,
     endpoint: &Endpoint,
     kind: TaskKind,
     selection: &Selection,
-    keys: (i64, i64),
+    rowids: (i64, i64),
     limit: usize,
 ) -> Result<Step> {
     let events = match kind {
         TaskKind::CatchUp => {
-            let keys = db.missed_event_keys(endpoint.id, keys, limit)?;
-            keys.into_iter().filter_map(|key| db.event_by_key(key).transpose()).collect::<Result<_>>()?
+            let rowids = db.missed_event_rowids(endpoint.id, rowids, limit)?;
+            rowids.into_iter().filter_map(|rowid| db.event_by_rowid(rowid).transpose()).collect::<Result<_>>()?
         }
-        _ => db.events_between(endpoint.app_id, keys, limit)?,
+        _ => db.events_between(endpoint.app_id, rowids, limit)?,
     };
-    let next_key = events.last().filter(|_| events.len() == limit).map(|last| last.id.key + 1);
+    let next_rowid = events.last().filter(|_| events.len() == limit).map(|last| last.id.rowid + 1);
     let mut picked = Vec::new();
     for event in events {
         if selection.picks(kind, &event, &db.history(event.id, endpoint.id)?, &endpoint.profile.subscription) {
             picked.push(event.id);
         }
     }
-    Ok(Step { picked, next_key })
+    Ok(Step { picked, next_rowid })
 }
 
 /// A new delivery, with the full retry schedule.

@@ -101,7 +101,7 @@ fn announce_exhausted(
     attempt_id: AttemptId,
     exchange: &Exchange,
 ) -> Result<()> {
-    let Some(event) = tx.event_by_key(row.event_key)? else { return Ok(()) };
+    let Some(event) = tx.event_by_rowid(row.event_rowid)? else { return Ok(()) };
     let details = json!({
         "msgId": event.id,
         "msgEventId": event.labels.uid,

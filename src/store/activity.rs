@@ -8,7 +8,7 @@ use crate::domain::page::{Page, PageRequest, Span};
 
 impl Db {
     pub fn activity(&self, app_id: AppId, page: &PageRequest) -> Result<Page<Activity>> {
-        let (low, high) = page.keys(Span::ALL);
+        let (low, high) = page.rowids(Span::ALL);
         let order = order_and_limit(page, "id");
         let sql = format!(
             "SELECT id, type, actor, endpoint_id, detail FROM activity WHERE app_id = ? AND id BETWEEN ? AND ? {order}"
@@ -30,7 +30,7 @@ impl Tx<'_> {
         actor: &str,
         detail: &str,
     ) -> Result<()> {
-        let id = self.mint_key();
+        let id = self.mint_rowid();
         let sql = "INSERT INTO activity (id, app_id, type, actor, endpoint_id, detail) VALUES (?, ?, ?, ?, ?, ?)";
         self.run(sql, (id, app_id, kind, actor, endpoint_id, detail)).map(drop)
     }

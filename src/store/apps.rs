@@ -52,7 +52,7 @@ impl Db {
 
     /// `search` is part of a name, a uid or an admin's address.
     pub fn apps(&self, search: Option<&str>, page: &PageRequest) -> Result<Page<App>> {
-        let (low, high) = page.keys(Span::ALL);
+        let (low, high) = page.rowids(Span::ALL);
         let sql = select_apps!(
             "id BETWEEN ?1 AND ?2
              AND (?3 IS NULL OR instr(fold_case(concat_ws(' ', name, uid, admin_emails)), fold_case(?3)))"

@@ -64,7 +64,7 @@ pub struct AttemptFilter {
 impl Db {
     pub fn attempt(&self, event_id: EventId, name: &str) -> Result<Attempt> {
         let id = name.parse::<AttemptId>().ok();
-        self.first(select_attempts!("a.id = ? AND e.id = ?"), (id, event_id.key), attempt)?
+        self.first(select_attempts!("a.id = ? AND e.id = ?"), (id, event_id.rowid), attempt)?
             .ok_or_else(|| Error::not_found("attempt"))
     }
 
@@ -76,10 +76,10 @@ impl Db {
     pub fn attempts(&self, of: AttemptsOf, filter: &AttemptFilter, page: &PageRequest) -> Result<Page<Attempt>> {
         let span = filter.event.span;
         // An attempt gets its id when it is recorded, which is after it began.
-        let (low, high) = page.keys(Span { until: None, ..span });
-        let (select, key, id) = match of {
+        let (low, high) = page.rowids(Span { until: None, ..span });
+        let (select, rowid, id) = match of {
             AttemptsOf::Endpoint(id) => (select_attempts!("a.endpoint_id = ?1"), id.0, "a.id"),
-            AttemptsOf::Event(id) => (select_attempts!("d.event_id = ?1"), id.key, "+a.id"),
+            AttemptsOf::Event(id) => (select_attempts!("d.event_id = ?1"), id.rowid, "+a.id"),
         };
         let sql = format!(
             "{select} AND {id} BETWEEN ?2 AND ?3 AND {EVENT_MATCHES}
@@ -91,7 +91,7 @@ impl Db {
         );
         let (types, channel) = (Json(&filter.event.event_types), &filter.event.channel);
         let (status, class) = (filter.status.map(Status::as_str), filter.status_class.map(|class| class.0));
-        let params = (key, low, high, types, channel, span.since, span.until, status, class, filter.endpoint_id);
+        let params = (rowid, low, high, types, channel, span.since, span.until, status, class, filter.endpoint_id);
         Ok(page.page(self.all(&sql, params, attempt)?))
     }
 }
@@ -103,7 +103,7 @@ impl Tx<'_> {
         endpoint_id: EndpointId,
         exchange: &Exchange,
     ) -> Result<AttemptId> {
-        let id = AttemptId(self.mint_key());
+        let id = AttemptId(self.mint_rowid());
         self.run(
             "INSERT INTO attempt (id, delivery_id, endpoint_id, number, started_at_ms, duration_ms, url, status_code,
                failure, reply)
@@ -136,7 +136,7 @@ impl Tx<'_> {
     pub fn erase_replies(&self, event_id: EventId) -> Result<usize> {
         let sql = "SELECT a.id FROM delivery d JOIN attempt a ON a.delivery_id = d.id
                    WHERE d.event_id = ? AND NOT a.reply_removed";
-        let ids = self.values(sql, [event_id.key])?;
+        let ids = self.values(sql, [event_id.rowid])?;
         ids.iter().try_for_each(|id| self.erase_reply(*id)).map(|()| ids.len())
     }
 }

@@ -9,7 +9,7 @@ use rusqlite::backup::{Backup, StepResult};
 
 use super::db::Db;
 use super::migrations::{FORMAT, check_format};
-use crate::domain::ids::first_key_at;
+use crate::domain::ids::first_rowid_at;
 use crate::domain::time::Time;
 
 const PAGES_PER_STEP: i32 = 1024;
@@ -33,7 +33,7 @@ pub fn copy_verified(source: &Path, target: &Path, watch: Watcher) -> Result<()>
 pub fn stage_restore(source: &Path, target: &Path, now: Time, watch: Watcher) -> Result<tempfile::NamedTempFile> {
     let partial = verified_copy(source, target, watch)?;
     let db = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    db.start_hold(first_key_at(now))?;
+    db.start_hold(first_rowid_at(now))?;
     Ok(partial)
 }
 

@@ -12,7 +12,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row}
 use super::effects::Effects;
 use crate::config::Config;
 use crate::domain::error::{Error, Result};
-use crate::domain::ids::KeyMint;
+use crate::domain::ids::RowidMint;
 use crate::domain::page::PageRequest;
 use crate::domain::time::Time;
 
@@ -98,13 +98,13 @@ pub struct Tx<'a> {
     pub config: &'a Config,
     pub effects: Effects,
     pub(super) db: &'a Db,
-    pub(super) keys: &'a mut KeyMint,
+    pub(super) rowids: &'a mut RowidMint,
     pub(super) room_bytes: u64,
 }
 
 impl Tx<'_> {
-    pub fn mint_key(&mut self) -> i64 {
-        self.keys.next(self.now)
+    pub fn mint_rowid(&mut self) -> i64 {
+        self.rowids.next(self.now)
     }
 
     /// Refuses new work while there is still space to finish and sweep the old.

@@ -80,7 +80,7 @@ impl Db {
 
     /// Oldest first.
     pub fn deliveries_of(&self, event_id: EventId) -> Result<Vec<Delivery>> {
-        self.all(select_deliveries!("d.event_id = ? ORDER BY d.id"), [event_id.key], delivery)
+        self.all(select_deliveries!("d.event_id = ? ORDER BY d.id"), [event_id.rowid], delivery)
     }
 
     /// Oldest first.
@@ -91,7 +91,7 @@ impl Db {
             join_closure!(),
             "WHERE d.event_id = ? AND d.endpoint_id = ? ORDER BY d.id"
         );
-        self.all(sql, (event_id.key, endpoint_id), |row| {
+        self.all(sql, (event_id.rowid, endpoint_id), |row| {
             Ok(PastDelivery { state: row.get(0)?, attempt_count: row.get(1)?, status_code: row.get(2)? })
         })
     }
@@ -102,10 +102,10 @@ impl Db {
         filter: &DeliveryFilter,
         page: &PageRequest,
     ) -> Result<Page<Delivery>> {
-        let (low, high) = match (page.keys(filter.event.span), filter.last_row) {
+        let (low, high) = match (page.rowids(filter.event.span), filter.last_row) {
             ((_, high), Some(last)) if page.scans_down() => (last.0, high),
             ((low, _), Some(last)) => (low, last.0),
-            (keys, None) => keys,
+            (rowids, None) => rowids,
         };
         let order = order_and_limit(page, "d.id");
         let rest = format!(
@@ -158,7 +158,7 @@ impl Db {
         page: &PageRequest,
         count: usize,
     ) -> Result<Option<DeliveryId>> {
-        let (low, high) = page.keys(span);
+        let (low, high) = page.rowids(span);
         let order = order_and_limit(page, "id");
         let sql = format!(
             "SELECT id FROM delivery INDEXED BY delivery_by_endpoint
@@ -168,7 +168,7 @@ impl Db {
     }
 
     pub fn count_by_state(&self, endpoint_id: EndpointId, span: Span) -> Result<Vec<(DeliveryState, u64)>> {
-        let (low, high) = span.keys();
+        let (low, high) = span.rowids();
         let sql = concat!(
             "SELECT coalesce(c.state, d.state), count(*) FROM delivery d INDEXED BY delivery_by_endpoint",
             join_closure!(),
@@ -177,8 +177,8 @@ impl Db {
         self.all(sql, (endpoint_id, low, high), |row| row.try_into())
     }
 
-    /// Keys of events whose latest delivery to the endpoint did not get through, oldest first.
-    pub fn missed_event_keys(
+    /// Rowids of events whose latest delivery to the endpoint did not get through, oldest first.
+    pub fn missed_event_rowids(
         &self,
         endpoint_id: EndpointId,
         (low, high): (i64, i64),
@@ -196,19 +196,29 @@ impl Db {
 
 impl Tx<'_> {
     pub fn insert_delivery(&mut self, new: NewDelivery) -> Result<DeliveryId> {
-        let id = DeliveryId(self.mint_key());
+        let id = DeliveryId(self.mint_rowid());
         let due_at: Option<Time> = new.skipped_for.is_none().then_some(self.now);
         let state = if due_at.is_some() { DeliveryState::Queued } else { DeliveryState::Skipped };
         let epoch = if new.lane == Lane::Test { TEST_EPOCH } else { new.epoch };
         if new.manual {
             let sql = "UPDATE delivery INDEXED BY delivery_by_event SET replayed = 1
                        WHERE event_id = ? AND endpoint_id = ? AND NOT replayed";
-            self.run(sql, (new.event_id.key, new.endpoint_id))?;
+            self.run(sql, (new.event_id.rowid, new.endpoint_id))?;
         }
         self.run(
             "INSERT INTO delivery (id, event_id, endpoint_id, epoch, lane, due_at_ms, state, manual, failure)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (id, new.event_id.key, new.endpoint_id, epoch, new.lane, due_at, state, new.manual, Json(&new.skipped_for)),
+            (
+                id,
+                new.event_id.rowid,
+                new.endpoint_id,
+                epoch,
+                new.lane,
+                due_at,
+                state,
+                new.manual,
+                Json(&new.skipped_for),
+            ),
         )?;
         if let Some(due_at) = due_at {
             self.effects.backlog_change += 1;

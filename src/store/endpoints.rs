@@ -73,7 +73,7 @@ impl Db {
     }
 
     pub fn endpoints(&self, app_id: AppId, page: &PageRequest) -> Result<Page<Endpoint>> {
-        let (low, high) = page.keys(Span::ALL);
+        let (low, high) = page.rowids(Span::ALL);
         let sql = select_endpoints!("app_id = ? AND state IN ('on', 'paused', 'off') AND +id BETWEEN ? AND ?");
         Ok(page.page(self.all(&format!("{sql} {}", order_and_limit(page, "+id")), (app_id, low, high), endpoint)?))
     }

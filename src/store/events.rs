@@ -7,7 +7,7 @@ use super::db::{Db, RowResult, Tx, order_and_limit};
 use super::tallies::ALL_ENDPOINTS;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::{Event, Labels, Payload};
-use crate::domain::ids::{AppId, EventId, key_in};
+use crate::domain::ids::{AppId, EventId, rowid_in};
 use crate::domain::page::{Page, PageRequest, Span};
 
 /// Of `event e`, as `take_event` reads them.
@@ -37,7 +37,7 @@ pub struct EventFilter {
 
 pub(super) fn take_event(c: &mut Columns) -> RowResult<Event> {
     Ok(Event {
-        id: EventId { key: c.take()?, nonce: c.take()? },
+        id: EventId { rowid: c.take()?, nonce: c.take()? },
         app_id: c.take()?,
         labels: Labels { event_type: c.take()?, uid: c.take()?, channels: c.json()? },
         is_test: c.take()?,
@@ -50,8 +50,8 @@ fn event(row: &Row) -> RowResult<Event> {
 }
 
 impl Db {
-    pub fn event_by_key(&self, key: i64) -> Result<Option<Event>> {
-        self.first(select_events!("e.id = ?"), [key], event)
+    pub fn event_by_rowid(&self, rowid: i64) -> Result<Option<Event>> {
+        self.first(select_events!("e.id = ?"), [rowid], event)
     }
 
     pub fn event_by_uid(&self, app_id: AppId, uid: &str) -> Result<Option<Event>> {
@@ -59,7 +59,7 @@ impl Db {
     }
 
     fn event_by_id(&self, id: &str) -> Result<Option<Event>> {
-        let event = key_in(id).map(|key| self.event_by_key(key)).transpose()?.flatten();
+        let event = rowid_in(id).map(|rowid| self.event_by_rowid(rowid)).transpose()?.flatten();
         Ok(event.filter(|event| event.id.to_string() == id))
     }
 
@@ -84,7 +84,7 @@ impl Db {
     }
 
     pub fn events(&self, app_id: AppId, filter: &EventFilter, page: &PageRequest) -> Result<Page<Event>> {
-        let (low, high) = page.keys(filter.span);
+        let (low, high) = page.rowids(filter.span);
         let select = select_events!("e.app_id = ?1 AND e.id BETWEEN ?2 AND ?3");
         let sql = format!("{select} AND {EVENT_MATCHES} {}", order_and_limit(page, "e.id"));
         Ok(page.page(self.all(&sql, (app_id, low, high, Json(&filter.event_types), &filter.channel), event)?))
@@ -103,26 +103,26 @@ impl Db {
     pub fn payload(&self, event_id: EventId) -> Result<Option<Payload>> {
         let sql = "SELECT p.content_type, p.body FROM payload p JOIN event e ON e.id = p.event_id
                    WHERE e.id = ? AND NOT e.content_removed";
-        self.first(sql, [event_id.key], |row| {
+        self.first(sql, [event_id.rowid], |row| {
             Ok(Payload { content_type: row.get(0)?, body: row.get::<_, Vec<u8>>(1)?.into() })
         })
     }
 
     pub fn payload_bytes(&self, event_id: EventId) -> Result<usize> {
-        self.value("SELECT coalesce((SELECT length(body) FROM payload WHERE event_id = ?), 0)", [event_id.key])
+        self.value("SELECT coalesce((SELECT length(body) FROM payload WHERE event_id = ?), 0)", [event_id.rowid])
     }
 
-    pub(super) fn newest_key(&self) -> Result<i64> {
+    pub(super) fn newest_rowid(&self) -> Result<i64> {
         let tables =
             ["app", "endpoint", "event", "delivery", "attempt", "task", "activity", "mail", "replay_use", "hold"];
         let newest = |table| self.value::<i64>(&format!("SELECT coalesce(max(id), 0) FROM {table}"), []);
-        tables.into_iter().try_fold(0, |key, table| Ok(newest(table)?.max(key)))
+        tables.into_iter().try_fold(0, |rowid, table| Ok(newest(table)?.max(rowid)))
     }
 }
 
 impl Tx<'_> {
     pub fn mint_event_id(&mut self) -> EventId {
-        EventId { key: self.mint_key(), nonce: rand::random() }
+        EventId { rowid: self.mint_rowid(), nonce: rand::random() }
     }
 
     pub fn insert_event(&mut self, event: &Event, payload: &Payload) -> Result<()> {
@@ -130,7 +130,7 @@ impl Tx<'_> {
         self.run(
             "INSERT INTO event (id, nonce, app_id, type, uid, channels, is_test) VALUES (?, ?, ?, ?, ?, ?, ?)",
             (
-                event.id.key,
+                event.id.rowid,
                 event.id.nonce,
                 event.app_id,
                 &labels.event_type,
@@ -140,7 +140,7 @@ impl Tx<'_> {
             ),
         )?;
         let sql = "INSERT INTO payload (event_id, content_type, body) VALUES (?, ?, ?)";
-        self.run(sql, (event.id.key, &payload.content_type, &payload.body[..]))?;
+        self.run(sql, (event.id.rowid, &payload.content_type, &payload.body[..]))?;
         self.effects.events_stored += 1;
         self.tally(ALL_ENDPOINTS).events += 1;
         Ok(())
@@ -148,9 +148,9 @@ impl Tx<'_> {
 
     /// The number of bytes erased.
     pub fn erase_payload(&self, event_id: EventId) -> Result<usize> {
-        self.run("UPDATE event SET content_removed = 1 WHERE id = ?", [event_id.key])?;
+        self.run("UPDATE event SET content_removed = 1 WHERE id = ?", [event_id.rowid])?;
         let sql = "UPDATE payload SET body = zeroblob(length(body)) WHERE event_id = ? RETURNING length(body)";
-        Ok(self.values::<usize>(sql, [event_id.key])?.into_iter().sum())
+        Ok(self.values::<usize>(sql, [event_id.rowid])?.into_iter().sum())
     }
 
     /// Has the WAL emptied after this commit, since it still holds what was erased.

@@ -12,7 +12,7 @@ use crate::domain::time::Time;
 
 #[derive(Clone, Debug)]
 pub struct QueuedMail {
-    pub key: i64,
+    pub rowid: i64,
     pub recipient: String,
     pub notice: Notice,
     pub over_limit: bool,
@@ -30,7 +30,7 @@ pub struct MailStatus {
 fn queued(row: &Row) -> RowResult<QueuedMail> {
     let c = &mut Columns::of(row);
     Ok(QueuedMail {
-        key: c.take()?,
+        rowid: c.take()?,
         recipient: c.take()?,
         notice: c.json()?,
         over_limit: c.take()?,
@@ -74,7 +74,7 @@ impl Tx<'_> {
     /// Does nothing unless mail is set up.
     pub fn queue_mail(&mut self, app_id: AppId, recipient: &str, notice: &Notice) -> Result<()> {
         if self.config.mail.smtp_url.is_some() {
-            let id = self.mint_key();
+            let id = self.mint_rowid();
             let sql = "INSERT INTO mail (id, app_id, recipient, notice, due_at_ms) VALUES (?, ?, ?, ?, ?)";
             self.run(sql, (id, app_id, recipient, Json(notice), self.now))?;
             self.effects.chores.push(Chore::Mail);
@@ -83,22 +83,22 @@ impl Tx<'_> {
     }
 
     /// These went out as one message.
-    pub fn mark_mail_sent(&self, keys: &[i64]) -> Result<()> {
-        for (index, key) in keys.iter().enumerate() {
+    pub fn mark_mail_sent(&self, rowids: &[i64]) -> Result<()> {
+        for (index, rowid) in rowids.iter().enumerate() {
             self.run(
                 "UPDATE mail SET due_at_ms = NULL, sent_at_ms = ? WHERE id = ?",
-                ((index == 0).then_some(self.now), key),
+                ((index == 0).then_some(self.now), rowid),
             )?;
         }
         Ok(())
     }
 
-    pub fn mark_mail_failed(&self, keys: &[i64], error: &str, next_try: Time) -> Result<()> {
+    pub fn mark_mail_failed(&self, rowids: &[i64], error: &str, next_try: Time) -> Result<()> {
         let sql = "UPDATE mail SET due_at_ms = ?, last_error = ?, failure_count = failure_count + 1 WHERE id = ?";
-        keys.iter().try_for_each(|key| self.run(sql, (next_try, error, key)).map(drop))
+        rowids.iter().try_for_each(|rowid| self.run(sql, (next_try, error, rowid)).map(drop))
     }
 
-    pub fn hold_mail_for_summary(&self, recipient: &str, until: Time) -> Result<()> {
+    pub fn defer_mail_to_summary(&self, recipient: &str, until: Time) -> Result<()> {
         self.run(
             "UPDATE mail SET due_at_ms = ?, over_limit = 1 WHERE recipient = ? AND due_at_ms IS NOT NULL",
             (until, recipient),

@@ -13,10 +13,10 @@ impl Db {
             .map(Holds)
     }
 
-    pub(super) fn start_hold(&self, key: i64) -> Result<()> {
+    pub(super) fn start_hold(&self, rowid: i64) -> Result<()> {
         self.run(
             "INSERT INTO hold (id) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM hold WHERE ended_at_ms IS NULL)",
-            [key],
+            [rowid],
         )
         .map(drop)
     }
@@ -33,8 +33,8 @@ impl Db {
 impl Tx<'_> {
     pub fn set_hold(&mut self, on_hold: bool) -> Result<()> {
         if on_hold {
-            let key = self.mint_key();
-            self.start_hold(key)?;
+            let rowid = self.mint_rowid();
+            self.start_hold(rowid)?;
         } else {
             self.run("UPDATE hold SET ended_at_ms = ? WHERE ended_at_ms IS NULL", [self.now])?;
         }

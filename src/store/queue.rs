@@ -30,7 +30,7 @@ pub struct Claim {
 #[derive(Debug)]
 pub struct QueueState {
     pub id: DeliveryId,
-    pub event_key: i64,
+    pub event_rowid: i64,
     pub lane: Lane,
     pub epoch: i64,
     pub in_queue: bool,
@@ -109,7 +109,7 @@ impl Db {
                    WHERE d.id = ?1";
         self.first(sql, (id, max_payload_bytes), |row| {
             let c = &mut Columns::of(row);
-            let (event_id, event_type) = (EventId { key: c.take()?, nonce: c.take()? }, c.take()?);
+            let (event_id, event_type) = (EventId { rowid: c.take()?, nonce: c.take()? }, c.take()?);
             let (attempt_count, content_type, body): (_, _, Option<Vec<u8>>) = (c.take()?, c.take()?, c.take()?);
             let payload = body.map(|body| Payload { content_type, body: body.into() });
             Ok(Claim { id, event_id, event_type, attempt_count, payload })
@@ -118,15 +118,21 @@ impl Db {
 
     pub fn queue_state(&self, id: DeliveryId) -> Result<Option<QueueState>> {
         self.first("SELECT event_id, lane, epoch, due_at_ms IS NOT NULL FROM delivery WHERE id = ?", [id], |row| {
-            Ok(QueueState { id, event_key: row.get(0)?, lane: row.get(1)?, epoch: row.get(2)?, in_queue: row.get(3)? })
+            Ok(QueueState {
+                id,
+                event_rowid: row.get(0)?,
+                lane: row.get(1)?,
+                epoch: row.get(2)?,
+                in_queue: row.get(3)?,
+            })
         })
     }
 
-    /// Rows in the queue that were made up to `last_key`. Reads the index alone.
-    pub fn queued_up_to(&self, endpoint_id: EndpointId, last_key: i64, limit: usize) -> Result<Vec<DeliveryId>> {
+    /// Rows in the queue that were made up to `last_rowid`. Reads the index alone.
+    pub fn queued_up_to(&self, endpoint_id: EndpointId, last_rowid: i64, limit: usize) -> Result<Vec<DeliveryId>> {
         let sql = "SELECT id FROM delivery INDEXED BY delivery_open
                    WHERE endpoint_id = ? AND due_at_ms IS NOT NULL AND id <= ? LIMIT ?";
-        self.values(sql, (endpoint_id, last_key, limit))
+        self.values(sql, (endpoint_id, last_rowid, limit))
     }
 
     /// Rows of the timed lanes that are due after `time`.

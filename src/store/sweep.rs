@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::db::{Db, Tx};
 use crate::domain::error::Result;
-use crate::domain::ids::{AppId, first_key_at};
+use crate::domain::ids::{AppId, first_rowid_at};
 use crate::domain::receipt;
 use crate::domain::time::{DAY, HOUR, Time};
 
@@ -21,9 +21,9 @@ macro_rules! event_bytes {
     };
 }
 
-/// For each table but `event`: its name, its key, which rows are stale given ?1, and ?1.
+/// For each table but `event`: its name, its primary key, which rows are stale given ?1, and ?1.
 fn stale_rows(now: Time, keep: Duration) -> [(&'static str, &'static str, &'static str, i64); 10] {
-    let (cutoff, old_keys) = (now - keep, first_key_at(now - keep));
+    let (cutoff, old_rowids) = (now - keep, first_rowid_at(now - keep));
     let unused_endpoint = "state = 'deleted' AND updated_at_ms < ?1
         AND NOT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_by_endpoint WHERE endpoint_id = endpoint.id)";
     // A hold counts for as long as a streak or an open delivery that is older than it might exist.
@@ -31,10 +31,10 @@ fn stale_rows(now: Time, keep: Duration) -> [(&'static str, &'static str, &'stat
         AND NOT EXISTS (SELECT 1 FROM endpoint WHERE failing_since_ms <= ended_at_ms AND state = 'on')";
     [
         ("receipt", "period, digest", "period < ?1", now.periods(receipt::LIFETIME) - 1),
-        ("activity", "id", "id < ?1", old_keys),
-        ("task", "id", "id < ?1 AND status <> 'running'", old_keys),
-        ("replay_use", "id", "id < ?1", first_key_at(now - HOUR)),
-        ("mail", "id", "id < ?1", first_key_at(now - MAIL_KEEP)),
+        ("activity", "id", "id < ?1", old_rowids),
+        ("task", "id", "id < ?1 AND status <> 'running'", old_rowids),
+        ("replay_use", "id", "id < ?1", first_rowid_at(now - HOUR)),
+        ("mail", "id", "id < ?1", first_rowid_at(now - MAIL_KEEP)),
         ("session", "digest", "expires_at_ms < ?1", now.0),
         ("tally", "hour, endpoint_id", "hour < ?1", (now - keep.max(DAY)).periods(HOUR)),
         ("unheard_type", "type", "last_at_ms < ?1", cutoff.0),
@@ -44,8 +44,11 @@ fn stale_rows(now: Time, keep: Duration) -> [(&'static str, &'static str, &'stat
 }
 
 impl Db {
-    pub fn has_events_between(&self, first_key: i64, before: Time) -> Result<bool> {
-        self.value("SELECT EXISTS (SELECT 1 FROM event WHERE id >= ? AND id < ?)", (first_key, first_key_at(before)))
+    pub fn has_events_between(&self, first_rowid: i64, before: Time) -> Result<bool> {
+        self.value(
+            "SELECT EXISTS (SELECT 1 FROM event WHERE id >= ? AND id < ?)",
+            (first_rowid, first_rowid_at(before)),
+        )
     }
 
     pub fn has_stale_rows(&self, now: Time, keep: Duration) -> Result<bool> {
@@ -59,32 +62,34 @@ impl Db {
 }
 
 impl Tx<'_> {
-    /// Looks at up to `limit` old events from `first_key` on, and deletes those with no open delivery, along with their
-    /// payloads, deliveries and attempts. Returns the key to go on from.
-    pub fn sweep_events(&self, first_key: i64, limit: usize) -> Result<i64> {
-        let end_key = first_key_at(self.now - self.config.expiry.retention);
+    /// Looks at up to `limit` old events from `first_rowid` on, and deletes those with no open delivery, along with their
+    /// payloads, deliveries and attempts. Returns the rowid to go on from.
+    pub fn sweep_events(&self, first_rowid: i64, limit: usize) -> Result<i64> {
+        let end_rowid = first_rowid_at(self.now - self.config.expiry.retention);
         let sql = concat!(
             "SELECT p.event_id, ",
             event_bytes!(),
             " FROM payload p WHERE p.event_id >= ? AND p.event_id < ? ORDER BY 1 LIMIT ?"
         );
-        let Some(last_key) = last_within_budget(self.all(sql, (first_key, end_key, limit), |row| row.try_into())?)
+        let Some(last_rowid) =
+            last_within_budget(self.all(sql, (first_rowid, end_rowid, limit), |row| row.try_into())?)
         else {
-            return Ok(end_key);
+            return Ok(end_rowid);
         };
         self.run(
             "DELETE FROM event WHERE id BETWEEN ? AND ?
              AND NOT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_by_event
                              WHERE event_id = event.id AND due_at_ms IS NOT NULL)",
-            (first_key, last_key),
+            (first_rowid, last_rowid),
         )?;
-        Ok(last_key + 1)
+        Ok(last_rowid + 1)
     }
 
     pub fn sweep_stale_rows(&self, limit: usize) -> Result<()> {
-        for (table, key, is_stale, bound) in stale_rows(self.now, self.config.expiry.retention) {
-            let sql =
-                format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE {is_stale} LIMIT ?2)");
+        for (table, primary_key, is_stale, bound) in stale_rows(self.now, self.config.expiry.retention) {
+            let sql = format!(
+                "DELETE FROM {table} WHERE ({primary_key}) IN (SELECT {primary_key} FROM {table} WHERE {is_stale} LIMIT ?2)"
+            );
             self.run(&sql, (bound, limit))?;
         }
         Ok(())
@@ -97,12 +102,12 @@ impl Tx<'_> {
             event_bytes!(),
             " FROM event e JOIN payload p ON p.event_id = e.id WHERE e.app_id = ? ORDER BY 1 LIMIT ?"
         );
-        if let Some(last_key) = last_within_budget(self.all(sql, (app_id, limit), |row| row.try_into())?) {
+        if let Some(last_rowid) = last_within_budget(self.all(sql, (app_id, limit), |row| row.try_into())?) {
             let sql =
                 "SELECT count(*) FROM event e CROSS JOIN delivery d INDEXED BY delivery_by_event ON d.event_id = e.id
                        WHERE e.app_id = ? AND e.id <= ? AND d.due_at_ms IS NOT NULL";
-            self.effects.backlog_change -= self.value::<i64>(sql, (app_id, last_key))?;
-            return self.run("DELETE FROM event WHERE app_id = ? AND id <= ?", (app_id, last_key)).map(drop);
+            self.effects.backlog_change -= self.value::<i64>(sql, (app_id, last_rowid))?;
+            return self.run("DELETE FROM event WHERE app_id = ? AND id <= ?", (app_id, last_rowid)).map(drop);
         }
         if self.run(
             "DELETE FROM activity WHERE id IN (SELECT id FROM activity WHERE app_id = ? LIMIT ?)",
@@ -116,14 +121,14 @@ impl Tx<'_> {
     }
 }
 
-/// The last of these keys that one step takes, given each one's size in bytes.
+/// The last of these rowids that one step takes, given each one's size in bytes.
 fn last_within_budget(sizes: Vec<(i64, u64)>) -> Option<i64> {
-    let (mut last_key, mut spent_bytes) = (None, 0);
-    for (key, bytes) in sizes {
-        (last_key, spent_bytes) = (Some(key), spent_bytes + bytes);
+    let (mut last_rowid, mut spent_bytes) = (None, 0);
+    for (rowid, bytes) in sizes {
+        (last_rowid, spent_bytes) = (Some(rowid), spent_bytes + bytes);
         if spent_bytes >= STEP_BYTES {
             break;
         }
     }
-    last_key
+    last_rowid
 }

@@ -5,7 +5,7 @@ use rusqlite::Row;
 use super::columns::{Columns, Json};
 use super::db::{Db, RowResult, Tx, order_and_limit};
 use crate::domain::error::Result;
-use crate::domain::ids::{AppId, EndpointId, TaskId, last_key_at, time_of};
+use crate::domain::ids::{AppId, EndpointId, TaskId, last_rowid_at, time_of};
 use crate::domain::page::{Page, PageRequest, Span};
 use crate::domain::task::{Task, TaskKind, TaskStatus};
 use crate::domain::time::{MINUTE, Time};
@@ -30,7 +30,7 @@ fn task(row: &Row) -> RowResult<Task> {
         kind: c.take()?,
         status: c.take()?,
         selection: c.json()?,
-        next_event_key: c.take()?,
+        next_event_rowid: c.take()?,
         done_count: c.take()?,
         error: c.take()?,
         updated_at: c.take()?,
@@ -59,7 +59,7 @@ impl Db {
         kinds: &[TaskKind],
         page: &PageRequest,
     ) -> Result<Page<Task>> {
-        let (low, high) = page.keys(Span::ALL);
+        let (low, high) = page.rowids(Span::ALL);
         let select = select_tasks!(
             "id BETWEEN ?1 AND ?2 AND (?3 IS NULL OR app_id = ?3) AND (?4 IS NULL OR status = ?4)
              AND kind IN (SELECT value FROM json_each(?5))"
@@ -72,7 +72,9 @@ impl Db {
     /// Those from a clock that ran ahead do not count.
     pub fn nth_latest_replay(&self, app_id: AppId, n: usize, after: Time, now: Time) -> Result<Option<Time>> {
         let sql = "SELECT id FROM replay_use WHERE app_id = ? AND id > ? AND id <= ? ORDER BY id DESC LIMIT 1 OFFSET ?";
-        self.first(sql, (app_id, last_key_at(after), last_key_at(now + MINUTE), n - 1), |row| row.get(0).map(time_of))
+        self.first(sql, (app_id, last_rowid_at(after), last_rowid_at(now + MINUTE), n - 1), |row| {
+            row.get(0).map(time_of)
+        })
     }
 }
 
@@ -91,7 +93,7 @@ impl Tx<'_> {
                 task.kind,
                 task.status,
                 Json(&task.selection),
-                task.next_event_key,
+                task.next_event_rowid,
                 task.done_count,
                 &task.error,
                 self.now,
@@ -101,7 +103,7 @@ impl Tx<'_> {
     }
 
     pub fn note_replay(&mut self, app_id: AppId) -> Result<()> {
-        let id = self.mint_key();
+        let id = self.mint_rowid();
         self.run("INSERT INTO replay_use (id, app_id) VALUES (?, ?)", (id, app_id)).map(drop)
     }
 }

@@ -15,7 +15,7 @@ use super::wal::Wal;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::domain::error::{Error, Result};
-use crate::domain::ids::KeyMint;
+use crate::domain::ids::RowidMint;
 
 /// An idle server must still get expunged content out of its WAL, once the reader that was in the way has gone.
 const SCRUB_RETRY: Duration = Duration::from_secs(1);
@@ -23,23 +23,23 @@ const SCRUB_RETRY: Duration = Duration::from_secs(1);
 trait Command: Send {
     /// Whether to keep what it wrote.
     fn run(&mut self, tx: &mut Tx) -> bool;
-    fn answer(self: Box<Self>, commit: Result<()>, others: Answers);
+    fn answer(self: Box<Self>, commit: Result<()>, others: CallersToWake);
 }
 
 /// Commands that are answered when this is dropped. Waking a thread is slow enough to matter, so the writer wakes
 /// one caller and leaves the rest to it.
-struct Answers(Vec<Box<dyn Command>>, Result<()>);
+struct CallersToWake(Vec<Box<dyn Command>>, Result<()>);
 
-impl Drop for Answers {
+impl Drop for CallersToWake {
     fn drop(&mut self) {
-        self.0.drain(..).for_each(|command| command.answer(self.1.clone(), Answers(Vec::new(), Ok(()))));
+        self.0.drain(..).for_each(|command| command.answer(self.1.clone(), CallersToWake(Vec::new(), Ok(()))));
     }
 }
 
 struct Call<F, T> {
     command: Option<F>,
     result: Option<Result<T>>,
-    caller: mpsc::SyncSender<(Result<T>, Answers)>,
+    caller: mpsc::SyncSender<(Result<T>, CallersToWake)>,
 }
 
 impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Command for Call<F, T> {
@@ -48,7 +48,7 @@ impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Command for Call<F, T> {
         matches!(self.result, Some(Ok(_)))
     }
 
-    fn answer(self: Box<Self>, commit: Result<()>, others: Answers) {
+    fn answer(self: Box<Self>, commit: Result<()>, others: CallersToWake) {
         // Even a refusal waits for the commit, as it may rest on what an earlier command of the batch wrote.
         let result = self.result.unwrap_or_else(|| Err(Error::internal("a write panicked")));
         self.caller.send((commit.and(result), others)).ok();
@@ -82,7 +82,7 @@ impl Writer {
     ) -> anyhow::Result<(Writer, impl FnOnce() + Send)> {
         let shared = Arc::new(Shared { backlog: db.count_open()?.into(), ..Shared::default() });
         let thread = WriterThread {
-            keys: KeyMint::after(db.newest_key()?),
+            rowids: RowidMint::after(db.newest_rowid()?),
             wal: Wal::watch(&mut db, &config.data_dir.join(super::DATABASE_FILE))?,
             space: Space::new(&config),
             shared: shared.clone(),
@@ -151,7 +151,7 @@ struct WriterThread {
     config: Arc<Config>,
     clock: Arc<dyn Clock>,
     on_commit: Box<dyn Fn(&Effects) + Send>,
-    keys: KeyMint,
+    rowids: RowidMint,
     wal: Wal,
     space: Space,
 }
@@ -175,7 +175,7 @@ impl WriterThread {
             }
             was_failing = outcome.is_err();
             let outcome = outcome.map(drop);
-            batch.remove(0).answer(outcome.clone(), Answers(batch, outcome));
+            batch.remove(0).answer(outcome.clone(), CallersToWake(batch, outcome));
             self.wal.tend(&self.db);
         }
     }
@@ -206,7 +206,7 @@ impl WriterThread {
             db.run("SAVEPOINT command", [])?;
             let now = self.clock.now();
             let mut tx =
-                Tx { db, now, config: &self.config, effects: Effects::default(), keys: &mut self.keys, room_bytes };
+                Tx { db, now, config: &self.config, effects: Effects::default(), rowids: &mut self.rowids, room_bytes };
             let keep = command.run(&mut tx);
             // SQLite answers a full or failing disk by rolling the whole transaction back.
             if db.0.is_autocommit() {

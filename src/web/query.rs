@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use crate::domain::error::{Error, Result};
-use crate::domain::ids::key_in;
+use crate::domain::ids::rowid_in;
 use crate::domain::names::split_list;
 use crate::domain::page::{DEFAULT_LIMIT, MAX_LIMIT, PageRequest};
 
@@ -50,8 +50,8 @@ impl Query {
     /// A page of rows whose iterator is an id.
     pub fn page(&self, descending: bool) -> Result<PageRequest> {
         self.page_by(descending, |text| match text.strip_prefix('-') {
-            Some(id) => key_in(id).map(|key| (key, true)),
-            None => key_in(text).map(|key| (key, false)),
+            Some(id) => rowid_in(id).map(|rowid| (rowid, true)),
+            None => rowid_in(text).map(|rowid| (rowid, false)),
         })
     }
 

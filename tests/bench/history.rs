@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use redial::clock::{Clock, SystemClock};
-use redial::domain::ids::first_key_at;
+use redial::domain::ids::first_rowid_at;
 
 use crate::support::*;
 
@@ -24,8 +24,8 @@ impl History {
     /// and the last day's an idempotency receipt.
     pub fn write(&self, home: &Home) {
         let (now, History { events, state, payload_bytes, .. }) = (SystemClock.now(), self);
-        let first = first_key_at(now - self.oldest);
-        let step = (first_key_at(now - self.newest) - first) / *events as i64;
+        let first = first_rowid_at(now - self.oldest);
+        let step = (first_rowid_at(now - self.newest) - first) / *events as i64;
         let sql = format!(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; PRAGMA cache_size = -2000000; BEGIN;
              CREATE TEMP TABLE target (n INTEGER PRIMARY KEY, endpoint_id, app_id, url);

@@ -122,8 +122,8 @@ pub fn resume(call: &Call) -> Result<Response> {
 }
 
 pub fn backup(call: &Call) -> Result<Response> {
-    let Engine { backups, store, config, clock, board, .. } = call.engine;
-    let path = backups.take(store, config, clock.now(), &|| !board.is_stopping());
+    let Engine { backups, store, config, clock, work, .. } = call.engine;
+    let path = backups.take(store, config, clock.now(), &|| !work.is_stopping());
     let path = path
         .map_err(|error| Error::new(ErrorKind::Conflict, "backup_failed", format!("The backup failed: {error:#}.")))?;
     Response::json(201, &BackupOut { path: path.display().to_string() })

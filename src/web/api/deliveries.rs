@@ -189,7 +189,7 @@ pub fn log(call: &Call) -> Result<Response> {
 pub fn destinations(call: &Call) -> Result<Response> {
     let page = call.query().page(true)?;
     call.read(|db, scope| {
-        let (low, high) = page.keys(Span::ALL);
+        let (low, high) = page.rowids(Span::ALL);
         let latest: BTreeMap<_, _> =
             db.deliveries_of(scope.event(db)?.id)?.into_iter().map(|each| (each.endpoint_id, each)).collect();
         let mut rows = Vec::new();

@@ -48,7 +48,7 @@ fn why_not(endpoint: &Endpoint, event: &Event) -> &'static str {
     let (subscription, labels) = (&endpoint.profile.subscription, &event.labels);
     if event.is_test {
         "It was a test of another endpoint."
-    } else if endpoint.id.0 > event.id.key {
+    } else if endpoint.id.0 > event.id.rowid {
         "The endpoint was added later."
     } else if !subscription.wants_type(&labels.event_type) {
         "It does not subscribe to this type."

@@ -89,7 +89,7 @@ pub fn switch(visit: &Visit) -> Result<Response> {
         let mut endpoint = scope.endpoint(tx)?;
         let switch = if turns_on { endpoints::turn_on } else { endpoints::pause };
         switch(tx, &mut endpoint, &scope.actor())?;
-        let has_missed = !tx.missed_event_keys(endpoint.id, Span::ALL.keys(), 1)?.is_empty();
+        let has_missed = !tx.missed_event_rowids(endpoint.id, Span::ALL.rowids(), 1)?.is_empty();
         Ok((endpoint, has_missed))
     });
     match switched {

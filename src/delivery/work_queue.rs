@@ -83,15 +83,15 @@ pub struct PoolStats {
     pub in_flight: usize,
 }
 
-pub struct Board {
+pub struct WorkQueue {
     pub(super) state: Mutex<State>,
     pub(super) dispatcher_wake: Condvar,
     results_wake: Condvar,
     test_recorded: Condvar,
 }
 
-impl Board {
-    pub fn new(config: &DeliveryConfig) -> Board {
+impl WorkQueue {
+    pub fn new(config: &DeliveryConfig) -> WorkQueue {
         let state = State {
             scheduler: Scheduler::new(config.max_per_endpoint, config.max_workers),
             pool: Pool::new(config.workers, config.max_workers),
@@ -106,7 +106,7 @@ impl Board {
             tests_recorded: 0,
             trouble: None,
         };
-        Board {
+        WorkQueue {
             state: Mutex::new(state),
             dispatcher_wake: Condvar::new(),
             results_wake: Condvar::new(),
