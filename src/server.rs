@@ -147,7 +147,7 @@ impl Server {
     fn start_sending(&mut self) -> Result<()> {
         let engine = self.engine.clone();
         let Engine { config, resolver, store, work, clock, .. } = &*engine;
-        let sender = Sender::new(config.clone(), resolver.clone(), store.clone(), work.clone(), clock.clone())?;
+        let sender = Sender::new(config.clone(), resolver.clone(), store.clone(), clock.clone())?;
         let (dispatcher, db) = (Dispatcher::new(work.clone(), Arc::new(sender), clock.clone()), store.reader()?);
         let recorder = Recorder::new(store, clock.now())?;
         self.background.spawn("dispatcher", move || dispatcher.run(db))?;

@@ -9,8 +9,9 @@ use crate::chores::{backups, monitor};
 use crate::delivery::PoolStats;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::notice::Alert;
+use crate::domain::tally::Tally;
 use crate::domain::time::Time;
-use crate::store::{DiskUse, MailStatus, Tally};
+use crate::store::{DiskUse, MailStatus};
 
 /// It turns every second even when idle.
 pub const DISPATCHER_SILENCE_LIMIT: Duration = Duration::from_secs(5);

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::job::{Job, Target};
-use super::pool::{self, Pool};
+use super::pool::Pool;
 use super::sender::Sender;
 use super::work_queue::{Inbox, LOW_WATER_JOBS, WorkQueue};
+use super::worker;
 use crate::clock::Clock;
 use crate::domain::delivery::Lane;
 use crate::domain::endpoint::EndpointState;
@@ -115,9 +116,7 @@ impl Dispatcher {
         let waiting_jobs = if is_short_of_workers { state.scheduler.ready_count() } else { 0 };
         let new_workers = if state.stopping { 0 } else { state.pool.grow(waiting_jobs, now) };
         if new_workers > 0 {
-            parking_lot::MutexGuard::unlocked(&mut state, || {
-                pool::spawn_workers(new_workers, &self.work, &self.sender)
-            });
+            parking_lot::MutexGuard::unlocked(&mut state, || worker::spawn(new_workers, &self.work, &self.sender));
         }
         let until_due = self.agenda.next_due().map_or(HEARTBEAT, |due_at| due_at.since(self.clock.now()));
         let longest = if state.can_start() { Pool::GROWTH_CHECK } else { HEARTBEAT };

@@ -17,6 +17,7 @@ mod recorder;
 pub mod scheduler;
 mod sender;
 mod work_queue;
+mod worker;
 
 pub use self::dispatcher::Dispatcher;
 pub use self::recorder::Recorder;

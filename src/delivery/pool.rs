@@ -1,26 +1,27 @@
-//! The worker threads. The pool keeps `workers` of them, grows only while they are blocked, and shrinks again.
+//! How many workers there are, and which sleep. The pool keeps `workers` of them, grows only while they are blocked, and shrinks again.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, MutexGuard};
 
-use super::sender::Sender;
-use super::work_queue::{State, WorkQueue};
-use crate::lifecycle::results::Finished;
-
 /// A request that has run this long is waiting for the network, not for the processor.
 const BLOCKED_AFTER: Duration = Duration::from_millis(20);
 const SPARE_IDLE_LIMIT: Duration = Duration::from_secs(10);
-const STACK_BYTES: usize = 512 << 10;
 
 /// Where one worker sleeps.
 pub(super) struct Seat {
     thread: thread::ThreadId,
     wake: Condvar,
+}
+
+impl Seat {
+    pub fn for_this_thread() -> Arc<Seat> {
+        Arc::new(Seat { thread: thread::current().id(), wake: Condvar::new() })
+    }
 }
 
 pub(super) struct Pool {
@@ -64,8 +65,8 @@ impl Pool {
         self.last_job_ended = Instant::now();
     }
 
-    pub fn leave(&mut self) {
-        self.size -= 1;
+    pub fn leave(&mut self, workers: usize) {
+        self.size -= workers;
     }
 
     /// Whether a worker is on its way.
@@ -86,14 +87,15 @@ impl Pool {
     }
 
     /// False if this worker is no longer needed.
-    pub fn wait_for_work(state: &mut MutexGuard<State>, seat: &Arc<Seat>) -> bool {
-        state.pool.idle.push(seat.clone());
-        if state.pool.size > state.pool.min_size {
+    pub fn wait_for_work(state: &mut MutexGuard<impl AsMut<Pool>>, seat: &Arc<Seat>) -> bool {
+        let pool = state.as_mut();
+        pool.idle.push(seat.clone());
+        if pool.size > pool.min_size {
             seat.wake.wait_for(state, SPARE_IDLE_LIMIT);
         } else {
             seat.wake.wait(state);
         }
-        let pool = &mut state.pool;
+        let pool = state.as_mut();
         match pool.idle.iter().position(|idle| Arc::ptr_eq(idle, seat)) {
             Some(index) => {
                 pool.idle.remove(index);
@@ -122,29 +124,5 @@ impl Pool {
         let count = wanted.clamp(self.min_size, self.max_size).saturating_sub(self.size);
         self.size += count;
         count
-    }
-}
-
-/// Starts workers that `grow` has counted. Without threads to be had, the pool carries on as it is.
-pub(super) fn spawn_workers(count: usize, work: &Arc<WorkQueue>, sender: &Arc<Sender>) {
-    for spawned in 0..count {
-        let (its_work, its_sender) = (work.clone(), sender.clone());
-        let builder = thread::Builder::new().name("worker".into()).stack_size(STACK_BYTES);
-        if let Err(error) = builder.spawn(move || run_worker(&its_work, &its_sender)) {
-            work.state.lock().pool.size -= count - spawned;
-            work.report_trouble(format!("no thread can be started: {error}"), true);
-            return;
-        }
-    }
-}
-
-fn run_worker(work: &WorkQueue, sender: &Sender) {
-    let seat = Arc::new(Seat { thread: thread::current().id(), wake: Condvar::new() });
-    let mut done = None;
-    while let Some((lane, job)) = work.next_job(&seat, done.take()) {
-        // A reply that trips up a library must cost one attempt, not the worker and its claim.
-        let (outcome, pace) =
-            catch_unwind(AssertUnwindSafe(|| sender.send(&job, lane))).unwrap_or_else(|_| sender.after_panic(&job));
-        done = Some((Finished { id: job.claim.id, endpoint_id: job.target.endpoint.id, lane, outcome }, pace));
     }
 }

@@ -13,8 +13,7 @@ use ureq::Agent;
 use super::connection::{Dialer, Fault, INPUT_BUFFER_BYTES, Network, ResolveWhenDialling};
 use super::dns::Resolver;
 use super::job::Job;
-use super::scheduler::Pace;
-use super::work_queue::WorkQueue;
+
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::domain::delivery::{Exchange, Lane, Outcome};
@@ -41,7 +40,7 @@ pub struct Sender {
     network: Arc<Network>,
     agent_config: ureq::config::Config,
     store: Arc<Store>,
-    work: Arc<WorkQueue>,
+
     clock: Arc<dyn Clock>,
 }
 
@@ -50,7 +49,7 @@ impl Sender {
         config: Arc<Config>,
         resolver: Resolver,
         store: Arc<Store>,
-        work: Arc<WorkQueue>,
+
         clock: Arc<dyn Clock>,
     ) -> anyhow::Result<Sender> {
         let mut roots = rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.into() };
@@ -74,7 +73,7 @@ impl Sender {
         let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
         let max_kept = MAX_KEPT_CONNECTIONS.min((descriptors / 4) as usize);
         let network = Network { config, resolver, tls: Arc::new(tls), open_count: 0.into(), max_kept };
-        Ok(Sender { network: Arc::new(network), agent_config, store, work, clock })
+        Ok(Sender { network: Arc::new(network), agent_config, store, clock })
     }
 
     /// Each endpoint has its own, and so its own pool of connections.
@@ -90,12 +89,12 @@ impl Sender {
         self.network.open_count.load(Relaxed) > self.network.max_kept * 3 / 4
     }
 
-    pub(super) fn send(&self, job: &Job, lane: Lane) -> (Outcome, Pace) {
+    pub(super) fn send(&self, job: &Job, lane: Lane) -> Outcome {
         let (config, claim, started_at) = (&self.network.config, &job.claim, self.clock.now());
         if lane != Lane::Test
             && claim.id.created_at() <= config.expiry.expired_through(&job.target.app, &job.target.holds, started_at)
         {
-            return (Outcome::Expired, Pace::Unknown);
+            return Outcome::Expired;
         }
         let payload = match claim
             .payload
@@ -105,8 +104,8 @@ impl Sender {
             Ok(Some(payload)) if config.delivery.envelope => payload.in_envelope(claim.event_id, &claim.event_type),
             Ok(Some(payload)) => payload,
             // Expunged or deleted this instant, which has closed the delivery too.
-            Ok(None) => return (Outcome::Deferred, Pace::Deferred),
-            Err(error) => return self.defer(error.to_string()),
+            Ok(None) => return Outcome::Deferred { our_fault: None },
+            Err(error) => return Outcome::Deferred { our_fault: Some(error.to_string()) },
         };
         let started = Instant::now();
         let response = match self.post(job, &payload, started_at, None) {
@@ -123,28 +122,18 @@ impl Sender {
                     failure: Some(failure),
                     ..Reply::default()
                 },
-                Err(cause) => return self.defer(cause),
+                Err(cause) => return Outcome::Deferred { our_fault: Some(cause) },
             },
         };
         self.conclude(job, reply, started_at, started.elapsed())
     }
 
-    pub(super) fn after_panic(&self, job: &Job) -> (Outcome, Pace) {
+    pub(super) fn after_panic(&self, job: &Job) -> Outcome {
         let failure = Failure::from(FailureReason::SendFailed).with_detail("internal error in the sender");
         self.conclude(job, Reply { failure: Some(failure), ..Reply::default() }, self.clock.now(), Duration::ZERO)
     }
 
-    fn defer(&self, cause: String) -> (Outcome, Pace) {
-        self.work.report_trouble(format!("no request can be made: {cause}"), true);
-        (Outcome::Deferred, Pace::Deferred)
-    }
-
-    fn conclude(&self, job: &Job, reply: Reply, started_at: Time, duration: Duration) -> (Outcome, Pace) {
-        let pace = match reply.status_code {
-            _ if reply.timed_out => Pace::TimedOut,
-            Some(_) => Pace::Answered,
-            None => Pace::Unknown,
-        };
+    fn conclude(&self, job: &Job, reply: Reply, started_at: Time, duration: Duration) -> Outcome {
         let exchange = Exchange {
             number: job.claim.attempt_count + 1,
             started_at,
@@ -154,7 +143,12 @@ impl Sender {
             failure: reply.failure,
             reply: reply.text,
         };
-        (Outcome::Attempted { exchange, ended_at: self.clock.now(), retry_after: reply.retry_after }, pace)
+        Outcome::Attempted {
+            exchange,
+            ended_at: self.clock.now(),
+            retry_after: reply.retry_after,
+            timed_out: reply.timed_out,
+        }
     }
 
     /// With `time_left`, this is the repeat after a stale connection, and goes over a new one.

@@ -54,6 +54,12 @@ pub(super) struct State {
     trouble: Option<Trouble>,
 }
 
+impl AsMut<Pool> for State {
+    fn as_mut(&mut self) -> &mut Pool {
+        &mut self.pool
+    }
+}
+
 impl State {
     pub fn can_start(&self) -> bool {
         !self.stopping && self.unwritten < MAX_UNWRITTEN && self.scheduler.has_runnable()
@@ -164,7 +170,7 @@ impl WorkQueue {
                 return Some(job);
             }
             if state.stopping || !Pool::wait_for_work(&mut state, seat) {
-                state.pool.leave();
+                state.pool.leave(1);
                 return None;
             }
         }

@@ -139,8 +139,13 @@ pub enum Outcome {
         exchange: Exchange,
         ended_at: Time,
         retry_after: Option<Duration>,
+        /// It used all of its time, which a success with an endless reply does too.
+        timed_out: bool,
     },
     Expired,
-    /// We lacked a descriptor, a thread or the payload. Nothing was sent and nothing is recorded.
-    Deferred,
+    /// Nothing was sent and nothing is recorded.
+    Deferred {
+        /// What we lacked, such as a descriptor or a thread.
+        our_fault: Option<String>,
+    },
 }

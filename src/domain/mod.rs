@@ -44,5 +44,6 @@ pub mod receipt;
 pub mod retry;
 pub mod signature;
 pub mod streak;
+pub mod tally;
 pub mod task;
 pub mod time;

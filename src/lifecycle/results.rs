@@ -35,9 +35,9 @@ pub fn record(tx: &mut Tx, batch: &[Finished], in_outage: bool) -> Result<Vec<(E
         // The rows may have been deleted while the request was in flight.
         let (Some(endpoint), Some(row)) = (endpoint, tx.queue_state(finished.id)?) else { continue };
         match &finished.outcome {
-            Outcome::Deferred => still_due.push((endpoint.id, row.lane, tx.now)),
+            Outcome::Deferred { .. } => still_due.push((endpoint.id, row.lane, tx.now)),
             Outcome::Expired => drop(expiry::expire(tx, endpoint.app_id, endpoint.id, &[row.id])?),
-            Outcome::Attempted { exchange, ended_at, retry_after } => {
+            Outcome::Attempted { exchange, ended_at, retry_after, .. } => {
                 let was_open = row.is_open(endpoint);
                 let retry_at = tx.config.retry.next_due(exchange.number, *ended_at, *retry_after, rand::random());
                 let retry_at = retry_at.filter(|_| was_open && exchange.failure.is_some() && row.lane != Lane::Test);

@@ -8,7 +8,7 @@ use rusqlite::OpenFlags;
 use rusqlite::backup::{Backup, StepResult};
 
 use super::db::Db;
-use super::migrations::{FORMAT, check_format};
+use super::format::{FORMAT, check_format};
 use crate::domain::ids::first_rowid_at;
 use crate::domain::time::Time;
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::tallies::Tally;
 use crate::domain::delivery::Lane;
 use crate::domain::ids::EndpointId;
+use crate::domain::tally::Tally;
 use crate::domain::time::Time;
 
 /// A background job that a commit can give work.

@@ -2,37 +2,19 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rusqlite::OpenFlags;
 
 use super::backup;
 use super::db::Db;
+use super::format::{APPLICATION_ID, check_format};
 
 const SCHEMA: &str = include_str!("../../schema.sql");
 /// Item n upgrades format n + 1 to n + 2. With each, `schema.sql` changes to match.
 const MIGRATIONS: &[&str] = &[];
-pub const FORMAT: usize = 1 + MIGRATIONS.len();
-/// "RDIL"
-const APPLICATION_ID: i32 = 0x5244_494c;
 
 pub(super) fn open_current(path: &Path) -> Result<Db> {
     open_with(path, MIGRATIONS).with_context(|| format!("cannot open the database {}", path.display()))
-}
-
-/// 0 for an empty file.
-pub(super) fn check_format(db: &Db, newest: usize) -> Result<usize> {
-    if db.value::<i64>("SELECT count(*) FROM sqlite_schema", [])? == 0 {
-        return Ok(0);
-    }
-    ensure!(db.value::<i32>("PRAGMA application_id", [])? == APPLICATION_ID, "it is not a Redial database");
-    let format: usize = db.value("PRAGMA user_version", [])?;
-    if format > newest {
-        bail!(
-            "it has format {format}, and this version of Redial knows formats up to {newest}; install a \
-             newer Redial, or restore the snapshot that was taken before the upgrade"
-        );
-    }
-    Ok(format)
 }
 
 fn open_with(path: &Path, migrations: &[&str]) -> Result<Db> {
@@ -69,6 +51,7 @@ fn open_with(path: &Path, migrations: &[&str]) -> Result<Db> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::FORMAT;
 
     fn format_of(path: &Path) -> usize {
         check_format(&Db::open_reader(path).unwrap(), usize::MAX).unwrap()

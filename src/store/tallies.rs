@@ -1,42 +1,14 @@
 //! Running counts for charts and the console.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
 
 use super::db::{Db, Tx};
 use crate::domain::error::Result;
 use crate::domain::ids::{AppId, EndpointId};
+use crate::domain::tally::Tally;
 use crate::domain::time::{HOUR, Time};
 
 pub(super) const ALL_ENDPOINTS: EndpointId = EndpointId(0);
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    pub events: u64,
-    /// Attempts.
-    pub succeeded: u64,
-    pub failed: u64,
-}
-
-impl AddAssign for Tally {
-    fn add_assign(&mut self, other: Tally) {
-        self.events += other.events;
-        self.succeeded += other.succeeded;
-        self.failed += other.failed;
-    }
-}
-
-impl Tally {
-    pub fn sum(tallies: &[Tally]) -> Tally {
-        let mut sum = Tally::default();
-        tallies.iter().for_each(|each| sum += *each);
-        sum
-    }
-
-    pub fn attempts(&self) -> u64 {
-        self.succeeded + self.failed
-    }
-}
 
 #[derive(Debug)]
 pub struct UnheardType {

@@ -12,8 +12,8 @@ use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::ids::KeyId;
 use crate::domain::notice::Alert;
 use crate::domain::page::Page;
+use crate::domain::tally::Tally;
 use crate::domain::time::Time;
-use crate::store::Tally;
 use crate::web::http::Response;
 
 #[derive(Serialize, JsonSchema)]

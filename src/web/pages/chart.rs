@@ -6,8 +6,9 @@ use super::Visit;
 use super::widgets::{number, success_rate};
 use crate::domain::error::Result;
 use crate::domain::ids::EndpointId;
+use crate::domain::tally::Tally;
 use crate::domain::time::{HOUR, Time};
-use crate::store::{Db, Tally};
+use crate::store::Db;
 
 /// Name in the address, label, hours in all, hours to a bar.
 const RANGES: [(&str, &str, usize, usize); 3] =

@@ -7,8 +7,8 @@ use crate::domain::delivery::{Delivery, DeliveryState};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::Error;
 use crate::domain::failure::Failure;
+use crate::domain::tally::Tally;
 use crate::domain::time::{DAY, MINUTE, Time, in_words};
-use crate::store::Tally;
 use crate::web::http::public_detail;
 
 #[derive(Clone, Copy)]
