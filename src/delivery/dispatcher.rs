@@ -213,7 +213,7 @@ impl Dispatcher {
             self.work.state.lock().scheduler.forget(id, Instant::now());
             return Ok(None);
         };
-        let agent = self.sender.agent_for(&endpoint);
+        let agent = self.sender.client.agent_for(&endpoint);
         let target = Arc::new(Target { app: db.app(endpoint.app_id)?, holds: db.holds()?, endpoint, agent });
         self.targets.insert(id, (target.clone(), Instant::now()));
         Ok(Some(target))
@@ -246,7 +246,7 @@ impl Dispatcher {
     fn tidy(&mut self) {
         if self.tidied_at.elapsed() >= HEARTBEAT {
             self.tidied_at = Instant::now();
-            let keep = if self.sender.has_many_connections() { HEARTBEAT } else { KEEP_CONNECTIONS };
+            let keep = if self.sender.client.has_many_connections() { HEARTBEAT } else { KEEP_CONNECTIONS };
             self.targets.retain(|_, (target, used_at)| used_at.elapsed() < keep || Arc::strong_count(target) > 1);
         }
     }

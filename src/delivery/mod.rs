@@ -11,15 +11,20 @@
 mod connection;
 mod dispatcher;
 pub mod dns;
+mod exchange;
 mod job;
 mod pool;
 mod recorder;
+mod request;
 pub mod scheduler;
 mod sender;
+mod signing;
+mod verdict;
 mod work_queue;
 mod worker;
 
 pub use self::dispatcher::Dispatcher;
+pub use self::exchange::crypto_provider;
 pub use self::recorder::Recorder;
-pub use self::sender::{Sender, crypto_provider};
+pub use self::sender::Sender;
 pub use self::work_queue::{PoolStats, WorkQueue};

@@ -1,0 +1,44 @@
+//! Stage 1 of an attempt: the request, less its signature. Pure.
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::domain::endpoint::Endpoint;
+use crate::domain::event::{JSON_CONTENT_TYPE, Payload};
+use crate::domain::headers::HeaderRules;
+use crate::store::Claim;
+
+pub struct Request {
+    pub url: String,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Request {
+    /// Sets a header under its standard name, and under those that the `headers.*` settings add.
+    pub fn set(&mut self, name: &'static str, more_names: &[HeaderName], value: HeaderValue) {
+        for name in more_names {
+            self.headers.insert(name, value.clone());
+        }
+        self.headers.insert(name, value);
+    }
+}
+
+pub fn build(
+    claim: &Claim,
+    payload: &Payload,
+    endpoint: &Endpoint,
+    rules: &HeaderRules,
+) -> Result<Request, http::Error> {
+    let mut headers = HeaderMap::with_capacity(12);
+    for (name, value) in endpoint.headers.iter() {
+        headers.insert(name.parse::<HeaderName>()?, value.parse()?);
+    }
+    headers.insert(USER_AGENT, rules.user_agent.clone());
+    headers.insert(CONTENT_TYPE, payload.content_type.as_deref().unwrap_or(JSON_CONTENT_TYPE).parse()?);
+    let mut request = Request { url: endpoint.profile.url.clone(), headers, body: payload.body.clone() };
+    request.set("webhook-attempt", &rules.attempt, (claim.attempt_count + 1).into());
+    request.set("webhook-event-type", &[], claim.event_type.parse()?);
+    Ok(request)
+}
