@@ -6,11 +6,10 @@ use super::Engine;
 use crate::delivery::dns::LookUpError;
 use crate::domain::access::Caller;
 use crate::domain::activity::ActivityType;
+use crate::domain::credentials::Credentials;
 use crate::domain::endpoint::{Endpoint, EndpointProfile, EndpointState};
 use crate::domain::error::{Error, ErrorKind, Result};
-use crate::domain::headers::CustomHeaders;
 use crate::domain::ids::{AppId, EndpointId};
-use crate::domain::names;
 use crate::domain::signature::{DEFAULT_GRACE, Secret, Secrets};
 use crate::domain::streak::Streak;
 use crate::lifecycle::endpoints;
@@ -48,9 +47,8 @@ pub fn check_url(engine: &Engine, app_id: AppId, text: &str, current: Option<&st
 #[derive(Clone, Default)]
 pub struct Draft {
     pub profile: EndpointProfile,
-    pub created_by: Option<String>,
-    pub headers: CustomHeaders,
-    /// `None` keeps the present one, or generates one.
+    pub credentials: Credentials,
+    /// Replaces the one in `credentials`: by a rotation, unless the endpoint is new.
     pub secret: Option<Secret>,
     /// `None` keeps the present state.
     pub paused: Option<bool>,
@@ -59,44 +57,40 @@ pub struct Draft {
 impl Draft {
     /// What a customer creates is put down to the address in their link.
     pub fn new(caller: &Caller) -> Draft {
-        let created_by = match caller {
-            Caller::Customer(grant) => grant.user_email.clone(),
-            Caller::Operator(_) => None,
-        };
-        Draft { created_by, ..Draft::default() }
+        let mut draft = Draft::default();
+        if let Caller::Customer(grant) = caller {
+            draft.profile.options.created_by = grant.user_email.clone();
+        }
+        draft
     }
 
     pub fn of(endpoint: &Endpoint) -> Draft {
-        let (profile, created_by, headers) =
-            (endpoint.profile.clone(), endpoint.created_by.clone(), endpoint.headers.clone());
-        Draft { profile, created_by, headers, secret: None, paused: None }
-    }
-
-    fn checked(mut self) -> Result<Draft> {
-        self.profile.check()?;
-        self.created_by = self.created_by.map(|email| names::clean_email("createdBy", &email)).transpose()?;
-        Ok(self)
+        Draft {
+            profile: endpoint.profile.clone(),
+            credentials: endpoint.credentials.clone(),
+            secret: None,
+            paused: None,
+        }
     }
 }
 
-pub fn create(tx: &mut Tx, app_id: AppId, draft: Draft, actor: &str) -> Result<Endpoint> {
-    let (draft, limit) = (draft.checked()?, tx.config.limits.endpoints_per_app);
+pub fn create(tx: &mut Tx, app_id: AppId, mut draft: Draft, actor: &str) -> Result<Endpoint> {
+    let profile = draft.profile.checked()?;
+    let limit = tx.config.limits.endpoints_per_app;
     if tx.subscribers(app_id)?.len() >= limit {
-        return Err(Error::new(
-            ErrorKind::Conflict,
-            "endpoint_limit",
-            format!("An app can have at most {limit} endpoints. Delete one first."),
-        ));
+        let detail = format!("An app can have at most {limit} endpoints. Delete one first.");
+        return Err(Error::new(ErrorKind::Conflict, "endpoint_limit", detail));
+    }
+    if let Some(secret) = draft.secret {
+        draft.credentials.secrets = Secrets::new(secret);
     }
     let mut endpoint = Endpoint {
         id: EndpointId(tx.mint_rowid()),
         app_id,
         state: if draft.paused == Some(true) { EndpointState::Paused } else { EndpointState::On },
         epoch: 0,
-        profile: draft.profile,
-        created_by: draft.created_by,
-        secrets: Secrets::new(draft.secret.unwrap_or_else(Secret::generate)),
-        headers: draft.headers,
+        profile,
+        credentials: draft.credentials,
         streak: Streak::default(),
         healthy_at: None,
         updated_at: tx.now,
@@ -106,17 +100,17 @@ pub fn create(tx: &mut Tx, app_id: AppId, draft: Draft, actor: &str) -> Result<E
 }
 
 pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) -> Result<Endpoint> {
-    let draft = draft.checked()?;
-    if (&draft.profile, &draft.created_by, &draft.headers)
-        != (&endpoint.profile, &endpoint.created_by, &endpoint.headers)
-    {
-        if draft.profile.url != endpoint.profile.url {
-            (endpoint.streak, endpoint.healthy_at) = (Streak::default(), None);
+    let profile = draft.profile.checked()?;
+    if profile != endpoint.profile || draft.credentials != endpoint.credentials {
+        if profile.url != endpoint.profile.url {
+            endpoint.streak = Streak::default();
+            endpoint.healthy_at = None;
         }
-        (endpoint.profile, endpoint.created_by, endpoint.headers) = (draft.profile, draft.created_by, draft.headers);
+        endpoint.profile = profile;
+        endpoint.credentials = draft.credentials;
         endpoints::record(tx, &mut endpoint, ActivityType::EndpointUpdated, actor)?;
     }
-    if let Some(secret) = draft.secret.filter(|secret| *secret != endpoint.secrets.current) {
+    if let Some(secret) = draft.secret.filter(|secret| *secret != endpoint.credentials.secrets.current) {
         rotate_secret(tx, &mut endpoint, secret, DEFAULT_GRACE, actor)?;
     }
     match draft.paused {
@@ -128,6 +122,6 @@ pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) ->
 }
 
 pub fn rotate_secret(tx: &mut Tx, endpoint: &mut Endpoint, next: Secret, grace: Duration, actor: &str) -> Result<()> {
-    endpoint.secrets.rotate(next, grace, tx.now)?;
+    endpoint.credentials.secrets.rotate(next, grace, tx.now)?;
     endpoints::record(tx, endpoint, ActivityType::SecretRotated, actor)
 }

@@ -230,7 +230,7 @@ impl Dispatcher {
             let has_jobs = !jobs.is_empty();
             if let Some(first) = jobs.first() {
                 let throttle_per_s =
-                    first.target.endpoint.profile.throttle_per_s.or(first.target.app.profile.throttle_per_s);
+                    first.target.endpoint.profile.options.throttle_per_s.or(first.target.app.profile.throttle_per_s);
                 self.claimed.extend(jobs.iter().map(|job| job.claim.id));
                 state.ready_bytes += jobs.iter().map(Job::size_bytes).sum::<usize>();
                 state.scheduler.add(endpoint_id, lane, jobs, throttle_per_s, Instant::now());

@@ -32,7 +32,7 @@ pub fn build(
     rules: &HeaderRules,
 ) -> Result<Request, http::Error> {
     let mut headers = HeaderMap::with_capacity(12);
-    for (name, value) in endpoint.headers.iter() {
+    for (name, value) in endpoint.credentials.headers.iter() {
         headers.insert(name.parse::<HeaderName>()?, value.parse()?);
     }
     headers.insert(USER_AGENT, rules.user_agent.clone());

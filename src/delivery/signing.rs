@@ -14,7 +14,7 @@ pub fn sign(
     now: Time,
 ) -> Result<Request, http::Error> {
     let id = claim.event_id.to_string();
-    let signature = endpoint.secrets.sign(&id, now, &request.body);
+    let signature = endpoint.credentials.secrets.sign(&id, now, &request.body);
     request.set("webhook-id", &rules.id, id.parse()?);
     request.set("webhook-timestamp", &rules.timestamp, now.unix_seconds().into());
     request.set("webhook-signature", &rules.signature, signature.try_into()?);

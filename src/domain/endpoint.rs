@@ -1,12 +1,15 @@
 //! An endpoint: a URL with a secret, custom headers and a subscription.
 
+use serde::{Deserialize, Serialize};
+
+use super::credentials::Credentials;
 use super::error::Result;
-use super::headers::CustomHeaders;
 use super::ids::{AppId, EndpointId};
 use super::names::{self, Metadata};
-use super::signature::Secrets;
 use super::streak::Streak;
 use super::time::Time;
+
+const MAX_DESCRIPTION_CHARS: usize = 1000;
 
 word_enum!(EndpointState { On = "on", Paused = "paused", Off = "off", #[schemars(skip)] Deleted = "deleted" });
 
@@ -17,9 +20,7 @@ pub struct Endpoint {
     pub state: EndpointState,
     pub epoch: i64,
     pub profile: EndpointProfile,
-    pub created_by: Option<String>,
-    pub secrets: Secrets,
-    pub headers: CustomHeaders,
+    pub credentials: Credentials,
     pub streak: Streak,
     pub healthy_at: Option<Time>,
     pub updated_at: Time,
@@ -30,21 +31,35 @@ pub struct Endpoint {
 pub struct EndpointProfile {
     pub uid: Option<String>,
     pub url: String,
-    pub description: String,
     pub subscription: Subscription,
+    pub options: EndpointOptions,
+}
+
+/// All that no query needs. Stored as one document, so a new field needs no migration.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EndpointOptions {
+    pub description: String,
     pub throttle_per_s: Option<u32>,
     pub metadata: Metadata,
+    /// An email address.
+    pub created_by: Option<String>,
 }
 
 impl EndpointProfile {
     /// Checks all but the URL, which may need a DNS look-up.
-    pub fn check(&self) -> Result<()> {
+    pub fn checked(mut self) -> Result<EndpointProfile> {
+        let options = &mut self.options;
         names::check_uid("uid", self.uid.as_deref(), EndpointId::PREFIX)?;
-        names::check_length("description", &self.description, 1000)?;
+        names::check_length("description", &options.description, MAX_DESCRIPTION_CHARS)?;
         names::check_type_patterns("eventTypes", self.subscription.event_types.as_deref())?;
         names::check_channels("channels", self.subscription.channels.as_deref())?;
-        names::check_throttle("throttleRate", self.throttle_per_s)?;
-        names::check_metadata("metadata", &self.metadata)
+        names::check_throttle("throttleRate", options.throttle_per_s)?;
+        names::check_metadata("metadata", &options.metadata)?;
+        if let Some(email) = &mut options.created_by {
+            *email = names::clean_email("createdBy", email)?;
+        }
+        Ok(self)
     }
 }
 

@@ -28,6 +28,7 @@ pub mod access;
 pub mod activity;
 pub mod address;
 pub mod app;
+pub mod credentials;
 pub mod delivery;
 pub mod endpoint;
 pub mod error;

@@ -77,7 +77,7 @@ impl fmt::Debug for Secret {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Secrets {
     pub current: Secret,
     /// Old keys, each with the end of its grace.

@@ -9,11 +9,11 @@ use serde_json::json;
 use super::notices;
 use super::operational::announce;
 use crate::domain::activity::{ActivityType, SYSTEM};
+use crate::domain::credentials::Credentials;
 use crate::domain::delivery::DeliveryState;
 use crate::domain::endpoint::{Endpoint, EndpointProfile, EndpointState};
 use crate::domain::error::Result;
 use crate::domain::failure::{Failure, FailureReason};
-use crate::domain::signature::{Secret, Secrets};
 use crate::domain::streak::Streak;
 use crate::store::Tx;
 
@@ -48,7 +48,8 @@ pub fn turn_on(tx: &mut Tx, endpoint: &mut Endpoint, actor: &str) -> Result<()> 
     if endpoint.state == EndpointState::On {
         return Ok(());
     }
-    (endpoint.state, endpoint.streak) = (EndpointState::On, Streak::default());
+    endpoint.state = EndpointState::On;
+    endpoint.streak = Streak::default();
     record(tx, endpoint, ActivityType::EndpointEnabled, actor)
 }
 
@@ -76,7 +77,7 @@ pub fn delete(tx: &mut Tx, endpoint: &mut Endpoint, actor: Option<&str>) -> Resu
     }
     // The row stays for its deliveries' sake. Its credentials need not, and its uid is free again.
     endpoint.profile = EndpointProfile { url: std::mem::take(&mut endpoint.profile.url), ..EndpointProfile::default() };
-    (endpoint.secrets, endpoint.headers) = (Secrets::new(Secret::generate()), Default::default());
-    (endpoint.streak, endpoint.created_by) = (Streak::default(), None);
+    endpoint.credentials = Credentials::default();
+    endpoint.streak = Streak::default();
     tx.save_endpoint(endpoint)
 }

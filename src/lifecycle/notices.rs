@@ -49,8 +49,13 @@ fn send(tx: &mut Tx, endpoint: &Endpoint, what_happened: &str, outlook: String) 
         link: (!is_operational).then(|| format!("{}/portal/{}/endpoints/{}", config.link_base(), app.id, endpoint.id)),
     };
     let operators = config.mail.operator.iter().filter(|_| is_operational).map(|mailbox| mailbox.email.to_string());
-    let mut recipients: Vec<String> =
-        app.profile.admin_emails.into_iter().chain(endpoint.created_by.clone()).chain(operators).collect();
+    let mut recipients: Vec<String> = app
+        .profile
+        .admin_emails
+        .into_iter()
+        .chain(endpoint.profile.options.created_by.clone())
+        .chain(operators)
+        .collect();
     recipients.sort_by_key(|address| address.to_lowercase());
     recipients.dedup_by_key(|address| address.to_lowercase());
     recipients.iter().try_for_each(|recipient| tx.queue_mail(app.id, recipient, &notice))

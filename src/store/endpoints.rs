@@ -4,7 +4,8 @@ use rusqlite::Row;
 
 use super::columns::{Columns, Json};
 use super::db::{Db, RowResult, Tx, order_and_limit};
-use crate::domain::endpoint::{Endpoint, EndpointProfile, Subscriber, Subscription};
+use crate::domain::credentials::Credentials;
+use crate::domain::endpoint::{Endpoint, EndpointOptions, EndpointProfile, Subscriber, Subscription};
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::{AppId, EndpointId};
 use crate::domain::page::{Page, PageRequest, Span};
@@ -14,7 +15,7 @@ use crate::domain::time::Time;
 macro_rules! select_endpoints {
     ($rest:literal) => {
         concat!(
-            "SELECT id, app_id, state, epoch, uid, url, description, event_types, channels, throttle_per_s, metadata,
+            "SELECT id, app_id, state, epoch, uid, url, event_types, channels, description, throttle_per_s, metadata,
                     created_by, secrets, headers, failure_count, failing_since_ms, warned, last_failure, healthy_at_ms,
                     updated_at_ms
              FROM endpoint WHERE ",
@@ -33,14 +34,15 @@ fn endpoint(row: &Row) -> RowResult<Endpoint> {
         profile: EndpointProfile {
             uid: c.take()?,
             url: c.take()?,
-            description: c.take()?,
             subscription: Subscription { event_types: c.json()?, channels: c.json()? },
-            throttle_per_s: c.take()?,
-            metadata: c.json()?,
+            options: EndpointOptions {
+                description: c.take()?,
+                throttle_per_s: c.take()?,
+                metadata: c.json()?,
+                created_by: c.take()?,
+            },
         },
-        created_by: c.take()?,
-        secrets: c.json()?,
-        headers: c.json()?,
+        credentials: Credentials { secrets: c.json()?, headers: c.json()? },
         streak: Streak { count: c.take()?, since: c.take()?, warned: c.take()?, last_failure: c.json()? },
         healthy_at: c.take()?,
         updated_at: c.take()?,
@@ -153,14 +155,14 @@ impl Tx<'_> {
                 endpoint.epoch,
                 &profile.uid,
                 &profile.url,
-                &profile.description,
+                &profile.options.description,
                 Json(&profile.subscription.event_types),
                 Json(&profile.subscription.channels),
-                profile.throttle_per_s,
-                Json(&profile.metadata),
-                &endpoint.created_by,
-                Json(&endpoint.secrets),
-                Json(&endpoint.headers),
+                profile.options.throttle_per_s,
+                Json(&profile.options.metadata),
+                &endpoint.profile.options.created_by,
+                Json(&endpoint.credentials.secrets),
+                Json(&endpoint.credentials.headers),
                 endpoint.updated_at,
             ),
         )?;

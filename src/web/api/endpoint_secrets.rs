@@ -62,7 +62,10 @@ impl HeadersPatch {
 }
 
 pub fn get_secret(call: &Call) -> Result<Response> {
-    Response::json(200, &SecretOut { key: call.read(|db, scope| scope.endpoint(db))?.secrets.current.reveal() })
+    Response::json(
+        200,
+        &SecretOut { key: call.read(|db, scope| scope.endpoint(db))?.credentials.secrets.current.reveal() },
+    )
 }
 
 pub fn rotate(call: &Call) -> Result<Response> {
@@ -71,13 +74,13 @@ pub fn rotate(call: &Call) -> Result<Response> {
     call.commit(move |tx, scope| {
         let mut endpoint = scope.endpoint(tx)?;
         endpoints::rotate_secret(tx, &mut endpoint, body.key.unwrap_or_else(Secret::generate), grace, &scope.actor())?;
-        Response::json(200, &SecretOut { key: endpoint.secrets.current.reveal() })
+        Response::json(200, &SecretOut { key: endpoint.credentials.secrets.current.reveal() })
     })
 }
 
 pub fn get_headers(call: &Call) -> Result<Response> {
     let endpoint = call.read(|db, scope| scope.endpoint(db))?;
-    let all = endpoint.headers.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    let all = endpoint.credentials.headers.iter().map(|(name, value)| (name.to_string(), value.to_string()));
     let (sensitive, headers): (BTreeMap<_, _>, _) = all.partition(|(name, _)| is_sensitive(name));
     Response::json(200, &HeadersOut { headers, sensitive: sensitive.into_keys().collect() })
 }
@@ -98,7 +101,8 @@ fn change_headers(
 ) -> Result<Response> {
     call.commit(|tx, scope| {
         let endpoint = scope.endpoint(tx)?;
-        let draft = Draft { headers: change(endpoint.headers.clone(), &tx.config.headers)?, ..Draft::of(&endpoint) };
+        let mut draft = Draft::of(&endpoint);
+        draft.credentials.headers = change(draft.credentials.headers, &tx.config.headers)?;
         endpoints::update(tx, endpoint, draft, &scope.actor()).map(|_| Response::empty(204))
     })
 }

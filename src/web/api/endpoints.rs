@@ -121,12 +121,14 @@ impl EndpointPatch {
     }
 
     fn applied_to(self, mut draft: Draft, caller: &Caller, config: &Config) -> Result<Draft> {
-        if self.created_by.as_ref().is_some_and(|email| *email != draft.created_by) && !caller.is_operator() {
+        if self.created_by.as_ref().is_some_and(|email| *email != draft.profile.options.created_by)
+            && !caller.is_operator()
+        {
             return Err(Error::forbidden("A portal token cannot set createdBy."));
         }
         let profile = &mut draft.profile;
         apply(&mut profile.url, self.url.flatten());
-        apply(&mut profile.description, self.description.map(Option::unwrap_or_default));
+        apply(&mut profile.options.description, self.description.map(Option::unwrap_or_default));
         apply(&mut profile.uid, self.uid);
         apply(
             &mut profile.subscription.event_types,
@@ -134,17 +136,17 @@ impl EndpointPatch {
         );
         apply(&mut profile.subscription.channels, self.channels);
         apply(
-            &mut profile.throttle_per_s,
+            &mut profile.options.throttle_per_s,
             either_name("throttleRate", self.throttle_rate, "rateLimit", self.rate_limit)?,
         );
-        apply(&mut profile.metadata, self.metadata.map(Option::unwrap_or_default));
-        apply(&mut draft.created_by, self.created_by);
+        apply(&mut profile.options.metadata, self.metadata.map(Option::unwrap_or_default));
+        apply(&mut profile.options.created_by, self.created_by);
         apply(
-            &mut draft.headers,
+            &mut draft.credentials.headers,
             self.headers.map(|headers| CustomHeaders::checked(headers, &config.headers)).transpose()?,
         );
         if let Some(patch) = self.headers_patch {
-            draft.headers = patch.applied_to(draft.headers, &config.headers)?;
+            draft.credentials.headers = patch.applied_to(draft.credentials.headers, &config.headers)?;
         }
         Ok(Draft { secret: self.secret, paused: self.disabled, ..draft })
     }
@@ -177,20 +179,20 @@ pub struct EndpointFields {
 }
 
 impl From<Endpoint> for EndpointFields {
-    fn from(Endpoint { id, state, profile, created_by, streak, updated_at, .. }: Endpoint) -> EndpointFields {
+    fn from(Endpoint { id, state, profile, streak, updated_at, .. }: Endpoint) -> EndpointFields {
         EndpointFields {
             id,
             uid: profile.uid,
             url: profile.url,
-            description: profile.description,
+            description: profile.options.description,
             disabled: state != EndpointState::On,
             event_types: profile.subscription.event_types.clone(),
             filter_types: profile.subscription.event_types,
             channels: profile.subscription.channels,
-            throttle_rate: profile.throttle_per_s,
-            rate_limit: profile.throttle_per_s,
-            metadata: profile.metadata,
-            created_by,
+            throttle_rate: profile.options.throttle_per_s,
+            rate_limit: profile.options.throttle_per_s,
+            metadata: profile.options.metadata,
+            created_by: profile.options.created_by,
             version: 1,
             failure_count: streak.count,
             failing_since: streak.since,

@@ -153,7 +153,7 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                         tr { th { "Endpoint" } th { "State" } th { "Last error" } th { span.unseen { "Actions" } } }
                     }
                     tbody { @for endpoint in &endpoints { tr {
-                        td.lead { (endpoint.profile.url) small.clip { (endpoint.profile.description) } }
+                        td.lead { (endpoint.profile.url) small.clip { (endpoint.profile.options.description) } }
                         td.tight { (endpoint_badge(endpoint)) }
                         td { @if let Some(failure) = &endpoint.streak.last_failure { (failure.message()) } }
                         td.end { (portal_button(app.id, &endpoint.id.to_string(), "small")) }

@@ -68,11 +68,13 @@ fn fill_in(mut draft: Draft, url: String, form: &Query, rules: &HeaderRules) -> 
     event_types.dedup();
     let not_a_rate = |_| Error::invalid("throttleRate", "Give a whole number of requests a second, or leave it empty.");
     let profile = &mut draft.profile;
-    (profile.url, profile.description) = (url, form.text("description").unwrap_or_default().into());
+    profile.url = url;
+    profile.options.description = form.text("description").unwrap_or_default().into();
     profile.subscription.event_types = Some(event_types).filter(|types| !types.is_empty());
     profile.subscription.channels = form.list("channels");
-    profile.throttle_per_s = form.get("throttleRate").map_err(not_a_rate)?;
-    draft.headers = parse_headers(form.text("headers").unwrap_or_default(), &draft.headers, rules)?;
+    profile.options.throttle_per_s = form.get("throttleRate").map_err(not_a_rate)?;
+    draft.credentials.headers =
+        parse_headers(form.text("headers").unwrap_or_default(), &draft.credentials.headers, rules)?;
     Ok(draft)
 }
 
@@ -93,18 +95,20 @@ fn parse_headers(text: &str, stored: &CustomHeaders, rules: &HeaderRules) -> Res
 }
 
 fn render(visit: &Visit, endpoint: Option<&Endpoint>, error: Option<&Error>) -> Result<Response> {
-    let Draft { profile, headers, .. } = endpoint.map(Draft::of).unwrap_or_default();
+    let Draft { profile, credentials, .. } = endpoint.map(Draft::of).unwrap_or_default();
     let catalogue = visit.read(|db, _| db.all_event_types(false))?;
     let subscribed = profile.subscription.event_types.unwrap_or_default();
     let (listed, typed): (Vec<_>, Vec<_>) =
         subscribed.into_iter().partition(|name| catalogue.iter().any(|entry| entry.name == *name));
     let picked = if error.is_some() { visit.form.all("picked").map(String::from).collect() } else { listed };
-    let header_lines: String = headers
+    let header_lines: String = credentials
+        .headers
         .iter()
         .map(|(name, value)| format!("{name}: {}\n", if is_sensitive(name) { HIDDEN_VALUE } else { value }))
         .collect();
     let channels = visit.typed("channels", profile.subscription.channels.unwrap_or_default().join(", "));
-    let throttle = visit.typed("throttleRate", profile.throttle_per_s.map_or(String::new(), |per_s| per_s.to_string()));
+    let throttle =
+        visit.typed("throttleRate", profile.options.throttle_per_s.map_or(String::new(), |per_s| per_s.to_string()));
 
     let field = |name, label, help| Field { name, label, help, error };
     let (title, back) = match endpoint {
@@ -120,7 +124,7 @@ fn render(visit: &Visit, endpoint: Option<&Endpoint>, error: Option<&Error>) -> 
                 (field("url", "URL", "Events are sent here as POST requests.")
                     .input("url", &visit.typed("url", &profile.url), "https://example.com/webhooks"))
                 (field("description", "Description", "")
-                    .input("text", &visit.typed("description", &profile.description), "Optional"))
+                    .input("text", &visit.typed("description", &profile.options.description), "Optional"))
                 (catalogue_choices(&catalogue, &picked))
                 (field(
                     "eventTypes",

@@ -59,7 +59,7 @@ pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let title = html! { (endpoint.profile.url) " " (endpoint_badge(&endpoint)) };
     let content = html! {
         div.stack #standing data-live {
-            (heading(Some((&url(visit, ""), "Endpoints")), title, &endpoint.profile.description, actions))
+            (heading(Some((&url(visit, ""), "Endpoints")), title, &endpoint.profile.options.description, actions))
             (standing(visit, &endpoint))
         }
         (refusal(error))
@@ -128,7 +128,7 @@ fn test_result(exchange: &Exchange) -> Markup {
 
 fn details(visit: &Visit, endpoint: &Endpoint) -> Markup {
     let profile = &endpoint.profile;
-    let header_names: Vec<String> = endpoint.headers.iter().map(|(name, _)| name.into()).collect();
+    let header_names: Vec<String> = endpoint.credentials.headers.iter().map(|(name, _)| name.into()).collect();
     html! {
         section.card {
             header { h2 { "Details" } }
@@ -144,11 +144,11 @@ fn details(visit: &Visit, endpoint: &Endpoint) -> Markup {
                     @if visit.can_change() { " " a href=(endpoint_url(endpoint, "/secret")) { "Reveal or rotate" } }
                 }
                 dt { "Headers" } dd { (chips(Some(&header_names[..]).filter(|names| !names.is_empty()), "None")) }
-                @if let Some(per_s) = profile.throttle_per_s { dt { "Rate limit" } dd { (per_s) " a second" } }
+                @if let Some(per_s) = profile.options.throttle_per_s { dt { "Rate limit" } dd { (per_s) " a second" } }
                 dt { "Added" }
                 dd {
                     (relative_time(endpoint.id.created_at(), visit.now))
-                    @if let Some(email) = &endpoint.created_by { " by " (email) }
+                    @if let Some(email) = &endpoint.profile.options.created_by { " by " (email) }
                 }
                 dt { "ID" } dd { (copyable(endpoint.id)) }
             } }

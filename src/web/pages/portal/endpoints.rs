@@ -62,7 +62,7 @@ fn row(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
     let profile = &endpoint.profile;
     Ok(html! {
         tr {
-            td.lead { a href=(endpoint_url(endpoint, "")) { (profile.url) } small.clip { (profile.description) } }
+            td.lead { a href=(endpoint_url(endpoint, "")) { (profile.url) } small.clip { (profile.options.description) } }
             td.tight { (endpoint_badge(endpoint)) }
             td {
                 @match profile.subscription.event_types.as_deref() {

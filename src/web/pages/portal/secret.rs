@@ -33,7 +33,7 @@ pub fn rotate(visit: &Visit) -> Result<Response> {
 
 fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let endpoint = visit.read(|db, scope| scope.endpoint(db))?;
-    let secret = endpoint.secrets.current.reveal();
+    let secret = endpoint.credentials.secrets.current.reveal();
     let grace = Field {
         name: "grace",
         label: "Keep signing with the old secret too",
@@ -49,7 +49,7 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                 pre.wrap #secret { (secret) }
                 p.muted {
                     "Use it to " a href=(url(visit, "/verify")) { "verify each request's signature" } ". "
-                    @if let Some(end) = endpoint.secrets.grace_ends(visit.now) {
+                    @if let Some(end) = endpoint.credentials.secrets.grace_ends(visit.now) {
                         "An older secret signs too, until " (end.for_people()) "."
                     }
                 }
