@@ -197,15 +197,16 @@ impl Server {
     }
 
     fn start_web(&mut self, site: Site, socket: TcpListener) -> Result<()> {
-        let (listener, links) = Listener::open(site, gate::link_count())?;
+        let site = Arc::new(site);
+        let (listener, links) = Listener::open(site.clone(), gate::link_count())?;
         self.listener = Some(listener.clone());
         for _ in &links {
             let listener = listener.clone();
             self.handlers.spawn("handler", move || listener.serve())?;
         }
-        let (engine, stop) = (self.engine.clone(), self.stop_gate.clone());
+        let stop = self.stop_gate.clone();
         self.gate.spawn("gate", move || {
-            if let Err(error) = gate::run(socket, links, engine, &stop) {
+            if let Err(error) = gate::run(socket, links, site, &stop) {
                 tracing::error!(%error, "the gate has failed");
             }
         })

@@ -15,7 +15,7 @@ use crate::domain::error::Error;
 
 pub struct Listener {
     server: Server,
-    site: Site,
+    site: Arc<Site>,
 }
 
 impl Listener {
@@ -23,7 +23,7 @@ impl Listener {
     ///
     /// tiny_http can leave a connection unserved for good if several arrive at once, and dies if it cannot accept or
     /// start a thread. So all are opened now, each only after the last has been served, and never another.
-    pub fn open(site: Site, count: usize) -> anyhow::Result<(Arc<Listener>, Vec<UnixStream>)> {
+    pub fn open(site: Arc<Site>, count: usize) -> anyhow::Result<(Arc<Listener>, Vec<UnixStream>)> {
         // Removed on return, and with it the only way in.
         let dir = tempfile::Builder::new()
             .prefix("redial-")

@@ -1,6 +1,7 @@
 //! HTTP: the gate on the public socket, tiny_http behind it, and the API and pages that it routes to.
 
 mod api;
+mod class;
 pub mod gate;
 mod http;
 pub mod listener;
@@ -11,6 +12,7 @@ mod scope;
 
 use std::sync::Arc;
 
+use self::class::Class;
 use self::http::{Request, Response};
 use crate::actions::Engine;
 
@@ -24,6 +26,13 @@ pub struct Site {
 impl Site {
     pub fn new(engine: Arc<Engine>) -> anyhow::Result<Site> {
         Ok(Site { api: api::Api::new()?, pages: pages::Pages::new(&engine.config)?, engine })
+    }
+
+    /// A request that no route takes is refused quickly.
+    fn class_of(&self, method: &str, path: &str) -> Class {
+        let class =
+            if pages::is_page(path) { self.pages.class_of(method, path) } else { self.api.class_of(method, path) };
+        class.unwrap_or(Class::Quick)
     }
 
     fn respond(&self, request: &Request) -> Response {

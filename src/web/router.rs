@@ -31,14 +31,15 @@ impl<Route> Router<Route> {
         Ok(Router { by_method })
     }
 
+    pub fn route(&self, method: &str, path: &str) -> Option<(&Route, Params)> {
+        let found = self.by_method.get(if method == "HEAD" { "GET" } else { method })?.at(path).ok()?;
+        let decode = |(name, value): (&str, &str)| (name.into(), percent_decode_str(value).decode_utf8_lossy().into());
+        Some((found.value, Params(found.params.iter().map(decode).collect())))
+    }
+
     pub fn find(&self, request: &Request) -> Result<(&Route, Params)> {
-        let method = if request.method == "HEAD" { "GET" } else { &request.method };
-        match self.by_method.get(method).and_then(|router| router.at(&request.path).ok()) {
-            Some(found) => {
-                let decode =
-                    |(name, value): (&str, &str)| (name.into(), percent_decode_str(value).decode_utf8_lossy().into());
-                Ok((found.value, Params(found.params.iter().map(decode).collect())))
-            }
+        match self.route(&request.method, &request.path) {
+            Some(found) => Ok(found),
             None if self.allowed(&request.path).is_empty() => Err(Error::not_found("route")),
             None => Err(Error::new(
                 ErrorKind::WrongMethod,

@@ -144,7 +144,7 @@ fn odd_but_legal_requests_leave_every_link_working() {
 }
 
 #[test]
-fn an_overloaded_lane_answers_503_with_retry_after_and_stores_only_what_it_accepted() {
+fn an_overloaded_desk_answers_503_with_retry_after_and_stores_only_what_it_accepted() {
     let (redial, receiver) = start();
     // The lock stands in for a disk that cannot keep up.
     let intruder = redial.home.database();

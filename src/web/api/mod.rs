@@ -21,6 +21,7 @@ mod tasks;
 
 use self::call::Call;
 use self::route::{Access, Handler, Route};
+use super::class::Class;
 use super::http::{Request, Response, bearer_token};
 use super::router::Router;
 use super::scope::Scope;
@@ -37,6 +38,10 @@ impl Api {
         Ok(Api {
             router: Router::new(routes::all().into_iter().map(|route| (route.method, route.path.clone(), route)))?,
         })
+    }
+
+    pub fn class_of(&self, method: &str, path: &str) -> Option<Class> {
+        self.router.route(method, path).map(|(route, _)| route.class)
     }
 
     pub fn respond(&self, engine: &Engine, request: &Request) -> Response {

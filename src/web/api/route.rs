@@ -1,10 +1,11 @@
-//! One route: who may call it, what handles it, and what the OpenAPI document says of it.
+//! One route: who may call it, what it costs, what handles it, and what the OpenAPI document says of it.
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::call::Call;
 use crate::actions::Engine;
 use crate::domain::error::Result;
+use crate::web::class::Class;
 use crate::web::http::Response;
 
 /// An admin key may do everything. This says who else may.
@@ -33,6 +34,7 @@ pub struct Route {
     pub path: String,
     pub summary: &'static str,
     pub handler: Handler,
+    pub class: Class,
     pub query: Vec<&'static str>,
     pub body: Option<SchemaOf>,
     pub replies: Vec<(u16, Option<SchemaOf>)>,
@@ -40,7 +42,20 @@ pub struct Route {
 
 impl Route {
     pub fn new(method: &'static str, path: String, summary: &'static str, handler: Handler) -> Route {
-        Route { method, path, summary, handler, query: Vec::new(), body: None, replies: Vec::new() }
+        Route {
+            method,
+            path,
+            summary,
+            handler,
+            class: Class::Quick,
+            query: Vec::new(),
+            body: None,
+            replies: Vec::new(),
+        }
+    }
+
+    pub fn class(self, class: Class) -> Route {
+        Route { class, ..self }
     }
 
     /// Names separated by spaces. `openapi` knows each one's type.

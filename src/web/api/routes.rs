@@ -11,6 +11,7 @@ use super::{
     replays, tasks,
 };
 use crate::domain::error::Result;
+use crate::web::class::Class;
 use crate::web::http::Response;
 
 const PAGE: &str = "limit iterator";
@@ -63,12 +64,13 @@ fn endpoint_routes(base: &str, read: Access, manage: Access) -> Vec<Route> {
     let route = |target, access, handler, summary| under(base, target, Handler::Guarded(access, handler), summary);
     vec![
         route("GET", read, list, "List endpoints").query(PAGE).query("order").gives::<List<EndpointOut>>(200),
-        route("POST", manage, create, "Create an endpoint").takes::<EndpointIn>().gives::<EndpointOut>(201),
+        route("POST", manage, create, "Create an endpoint")
+            .class(Class::LookUp).takes::<EndpointIn>().gives::<EndpointOut>(201),
         route("GET /{endpoint}", read, get, "Get an endpoint").gives::<EndpointOut>(200),
         route("PUT /{endpoint}", manage, put, "Replace or create an endpoint")
-            .takes::<EndpointIn>().gives::<EndpointOut>(200).gives::<EndpointOut>(201),
+            .class(Class::LookUp).takes::<EndpointIn>().gives::<EndpointOut>(200).gives::<EndpointOut>(201),
         route("PATCH /{endpoint}", manage, patch, "Change, pause or turn on an endpoint")
-            .takes::<EndpointPatch>().gives::<EndpointOut>(200),
+            .class(Class::LookUp).takes::<EndpointPatch>().gives::<EndpointOut>(200),
         route("DELETE /{endpoint}", manage, delete, "Delete an endpoint").gives_plain(204),
         route("GET /{endpoint}/secret", manage, get_secret, "Get the signing secret").gives::<SecretOut>(200),
         route("POST /{endpoint}/secret/rotate", manage, rotate, "Rotate the signing secret")
@@ -79,11 +81,12 @@ fn endpoint_routes(base: &str, read: Access, manage: Access) -> Vec<Route> {
         route("PATCH /{endpoint}/headers", manage, patch_headers, "Merge or delete custom headers")
             .takes::<HeadersPatch>().gives_plain(204),
         route("GET /{endpoint}/msg", read, deliveries::log, "List an endpoint's deliveries")
-            .query(PAGE).query(FILTER).query("status state").gives::<List<deliveries::EndpointMessageOut>>(200),
+            .class(Class::Search).query(PAGE).query(FILTER).query("status state")
+            .gives::<List<deliveries::EndpointMessageOut>>(200),
         route("GET /{endpoint}/stats", read, deliveries::stats, "Count deliveries by status")
-            .query("since until").gives::<deliveries::StatsOut>(200),
+            .class(Class::Search).query("since until").gives::<deliveries::StatsOut>(200),
         route("POST /{endpoint}/test", manage, replays::test, "Send a test event and wait for its result")
-            .gives::<deliveries::AttemptOut>(200),
+            .class(Class::Test).gives::<deliveries::AttemptOut>(200),
     ]
 }
 
@@ -92,10 +95,11 @@ fn event_routes() -> Vec<Route> {
     use {deliveries::*, events::*};
     vec![
         route("POST /app/{app}/msg", Publish, publish::one, "Publish an event")
-            .query("with_content").takes::<publish::MessageIn>().gives::<MessageOut>(202),
+            .class(Class::Publish).query("with_content").takes::<publish::MessageIn>().gives::<MessageOut>(202),
         route("POST /msg/batch", Publish, publish::batch, "Publish up to 1,000 events in one commit")
-            .query("with_content").takes::<publish::BatchIn>().gives::<publish::BatchOut>(202),
-        route("GET /app/{app}/msg", Read, list, "List events").query(PAGE).query(FILTER).gives::<List<MessageOut>>(200),
+            .class(Class::Batch).query("with_content").takes::<publish::BatchIn>().gives::<publish::BatchOut>(202),
+        route("GET /app/{app}/msg", Read, list, "List events")
+            .class(Class::Search).query(PAGE).query(FILTER).gives::<List<MessageOut>>(200),
         route("GET /app/{app}/msg/{msg}", Read, get, "Get an event").query("with_content").gives::<MessageOut>(200),
         route("DELETE /app/{app}/msg/{msg}/content", Admin, expunge, "Erase an event's payload").gives_plain(204),
         route("POST /app/{app}/msg/expunge-all-contents", Admin, expunge_all, "Erase all payloads and replies")
@@ -103,7 +107,8 @@ fn event_routes() -> Vec<Route> {
         route("GET /app/{app}/msg/{msg}/endpoint", Read, destinations, "List where an event went")
             .query(PAGE).gives::<List<MessageEndpointOut>>(200),
         route("GET /app/{app}/attempt/endpoint/{endpoint}", Read, attempts_by_endpoint, "List an endpoint's attempts")
-            .query(PAGE).query(FILTER).query("status status_code_class with_msg").gives::<List<AttemptOut>>(200),
+            .class(Class::Search).query(PAGE).query(FILTER).query("status status_code_class with_msg")
+            .gives::<List<AttemptOut>>(200),
         route("GET /app/{app}/attempt/msg/{msg}", Read, attempts_by_event, "List an event's attempts")
             .query(PAGE).query(FILTER).query("status status_code_class endpoint_id").gives::<List<AttemptOut>>(200),
         route("GET /app/{app}/msg/{msg}/attempt/{attempt}", Read, attempt, "Get an attempt").gives::<AttemptOut>(200),
@@ -119,7 +124,7 @@ fn replay_routes() -> Vec<Route> {
         route("POST /app/{app}/msg/{msg}/endpoint/{endpoint}/resend", Manage, resend, "Replay one delivery")
             .gives::<Empty>(202),
         route("POST /app/{app}/endpoint/{endpoint}/catch-up", Manage, catch_up, "Replay all that an endpoint missed")
-            .takes::<CatchUpIn>().gives::<TaskOut>(202).gives::<CountOut>(200),
+            .class(Class::Search).takes::<CatchUpIn>().gives::<TaskOut>(202).gives::<CountOut>(200),
         route("POST /app/{app}/endpoint/{endpoint}/recover", Manage, recover, "Replay failed events")
             .takes::<RangeIn>().gives::<TaskOut>(202),
         route("POST /app/{app}/endpoint/{endpoint}/replay-missing", Manage, missing, "Send events never attempted")
@@ -157,14 +162,17 @@ fn operator_routes() -> Vec<Route> {
     use admin::*;
     let public = |target, handler, summary| under("", target, Handler::Public(handler), summary);
     vec![
-        public("GET /health", health, "Check that events can be stored and sent").gives::<HealthOut>(200),
-        public("GET /health/ping", |_| Ok(Response::empty(204)), "Check that the server answers").gives_plain(204),
+        public("GET /health", health, "Check that events can be stored and sent")
+            .class(Class::Health).gives::<HealthOut>(200),
+        public("GET /health/ping", |_| Ok(Response::empty(204)), "Check that the server answers")
+            .class(Class::Health).gives_plain(204),
         public("GET /openapi.json", |_| Response::json(200, &openapi::document(&all())), "Get this document")
             .gives::<Value>(200),
         route("GET /admin/status", Admin, status, "Get the installation's status").gives::<StatusOut>(200),
         route("PUT /admin/hold", Admin, hold, "Put all sending on hold").gives_plain(204),
         route("DELETE /admin/hold", Admin, resume, "Resume sending").gives_plain(204),
-        route("POST /admin/backup", Admin, backup, "Take a backup into backup.dir").gives::<BackupOut>(201),
+        route("POST /admin/backup", Admin, backup, "Take a backup into backup.dir")
+            .class(Class::Backup).gives::<BackupOut>(201),
         route("GET /admin/key", Admin, list_keys, "List API keys").gives::<List<KeyOut>>(200),
         route("POST /admin/key", Admin, create_key, "Create an API key").takes::<KeyIn>().gives::<KeyOut>(201),
         route("DELETE /admin/key/{key}", Admin, revoke_key, "Revoke an API key").gives_plain(204),

@@ -13,7 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
 use super::Gate;
-use super::lanes::Lane;
+use super::desks::Desk;
 use crate::domain::error::{Error, ErrorKind, Result};
 
 /// Outside the shared budget, so that stalled large uploads cannot shut out ordinary events.
@@ -28,8 +28,8 @@ const PASSED_HEADERS: [&str; 7] =
 
 pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Response<Full<Bytes>> {
     let (head, body) = request.into_parts();
-    let lane = Lane::of(&head);
-    let (body, budget) = match read_body(gate, body, lane.max_body_bytes(&gate.engine.config)).await {
+    let desk = Desk::of(&head, &gate.site);
+    let (body, budget) = match read_body(gate, body, desk.max_body_bytes(&gate.site.engine.config)).await {
         Ok(read) => read,
         Err(error) => {
             let mut response = refusal(error);
@@ -44,12 +44,12 @@ pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Resp
     let its_gate = gate.clone();
     let exchange = tokio::spawn(async move {
         let _budget = budget;
-        its_gate.lanes.exchange(lane, request).await
+        its_gate.desks.exchange(desk, request).await
     });
     match exchange.await.map_err(Error::internal).flatten() {
         Ok(response) => response,
         Err(error) => {
-            gate.engine.metrics.requests_shed.inc();
+            gate.site.engine.metrics.requests_shed.inc();
             tokio::time::sleep(SHED_DELAY).await;
             refusal(error)
         }

@@ -2,9 +2,9 @@
 //! deadlines, and hands a clean copy to the listener. `docs/architecture.md` says why.
 
 mod connection;
+mod desks;
 mod intake;
-mod lanes;
-mod line;
+mod waiting_room;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -14,9 +14,9 @@ use anyhow::Result;
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, Semaphore, watch};
 
-use self::lanes::Lanes;
-pub use self::lanes::link_count;
-use crate::actions::Engine;
+use self::desks::Desks;
+pub use self::desks::link_count;
+use super::Site;
 
 const MAX_CONNECTIONS: u64 = 4096;
 /// All request bodies in memory, beyond the first `intake::FREE_BODY_BYTES` of each.
@@ -25,8 +25,8 @@ const AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(50);
 const LISTEN_BACKLOG: i32 = 4096;
 
 struct Gate {
-    engine: Arc<Engine>,
-    lanes: Lanes,
+    site: Arc<Site>,
+    desks: Desks,
     body_budget: Arc<Semaphore>,
     free_connections: Arc<Semaphore>,
     max_connections: usize,
@@ -41,7 +41,7 @@ impl Gate {
 }
 
 /// Serves until `stop` is notified and the requests under way are answered.
-pub fn run(socket: std::net::TcpListener, links: Vec<UnixStream>, engine: Arc<Engine>, stop: &Notify) -> Result<()> {
+pub fn run(socket: std::net::TcpListener, links: Vec<UnixStream>, site: Arc<Site>, stop: &Notify) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
     runtime.block_on(async {
         socket.set_nonblocking(true)?;
@@ -50,10 +50,10 @@ pub fn run(socket: std::net::TcpListener, links: Vec<UnixStream>, engine: Arc<En
         // Clients must leave descriptors for deliveries.
         let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
         let max_connections = MAX_CONNECTIONS.min(descriptors / 4) as usize;
-        let drain_limit = engine.config.delivery.timeout + Duration::from_secs(5);
+        let drain_limit = site.engine.config.delivery.timeout + Duration::from_secs(5);
         let gate = Arc::new(Gate {
-            engine,
-            lanes: Lanes::new(links).await?,
+            site,
+            desks: Desks::new(links).await?,
             body_budget: Arc::new(Semaphore::new(BODY_BUDGET_BYTES)),
             free_connections: Arc::new(Semaphore::new(max_connections)),
             max_connections,
@@ -61,7 +61,7 @@ pub fn run(socket: std::net::TcpListener, links: Vec<UnixStream>, engine: Arc<En
         });
         tokio::select! {
             result = accept(socket, &gate) => result?,
-            () = gate.lanes.broken.notified() => anyhow::bail!("an internal connection broke"),
+            () = gate.desks.broken.notified() => anyhow::bail!("an internal connection broke"),
             () = stop.notified() => {}
         }
         gate.draining.send_replace(true);

@@ -13,6 +13,7 @@ use std::borrow::Cow;
 
 use self::assets::Assets;
 use self::routes::Handler;
+use super::class::Class;
 use super::http::{Request, Response, status_of};
 use super::query::Query;
 use super::router::{Params, Router};
@@ -28,7 +29,7 @@ pub fn is_page(path: &str) -> bool {
 }
 
 pub fn routes() -> Vec<(&'static str, &'static str)> {
-    routes::ALL.iter().map(|(method, pattern, _)| (*method, *pattern)).collect()
+    routes::ALL.iter().map(|(method, pattern, ..)| (*method, *pattern)).collect()
 }
 
 /// A request from someone who is signed in.
@@ -73,14 +74,20 @@ pub fn redirect(location: impl ToString) -> Response {
 }
 
 pub struct Pages {
-    router: Router<Handler>,
+    router: Router<(Class, Handler)>,
     assets: Assets,
 }
 
 impl Pages {
     pub fn new(config: &Config) -> anyhow::Result<Pages> {
-        let routes = routes::ALL.iter().map(|(method, pattern, handler)| (*method, pattern.to_string(), *handler));
+        let routes = routes::ALL
+            .iter()
+            .map(|(method, pattern, class, handler)| (*method, pattern.to_string(), (*class, *handler)));
         Ok(Pages { router: Router::new(routes)?, assets: Assets::new(config)? })
+    }
+
+    pub fn class_of(&self, method: &str, path: &str) -> Option<Class> {
+        self.router.route(method, path).map(|((class, _), _)| *class)
     }
 
     pub fn respond(&self, engine: &Engine, request: &Request) -> Response {
@@ -106,7 +113,7 @@ impl Pages {
         if request.path.is_empty() {
             return Ok(redirect("/console"));
         }
-        let (handler, params) = self.router.find(request).map_err(|_| Error::not_found("page"))?;
+        let ((_, handler), params) = self.router.find(request).map_err(|_| Error::not_found("page"))?;
         if request.method == "POST" {
             session::require_same_origin(&engine.config, request)?;
         }

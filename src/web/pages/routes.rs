@@ -1,9 +1,10 @@
-//! Every page and form, and who may use it.
+//! Every page and form, what it costs, and who may use it.
 
 use super::portal::{activity, catch_up, deliveries, endpoint_form, endpoint_page, endpoints, entry, guide, secret};
 use super::{Visit, console};
 use crate::actions::Engine;
 use crate::domain::error::Result;
+use crate::web::class::Class::{self, LookUp, Quick, Test};
 use crate::web::http::{Request, Response};
 use crate::web::router::Params;
 
@@ -21,44 +22,44 @@ pub enum Handler {
 
 use Handler::{Asset, Change, Console, Open, Read};
 
-pub const ALL: &[(&str, &str, Handler)] = &[
-    ("GET", "/portal/assets/{file}", Asset),
-    ("GET", "/portal", Open(entry::signed_out)),
-    ("GET", "/portal/{app}/enter", Open(entry::enter)),
-    ("GET", "/portal/{app}", Read(endpoints::list)),
-    ("GET", "/portal/{app}/endpoints/new", Change(endpoint_form::new)),
-    ("POST", "/portal/{app}/endpoints/new", Change(endpoint_form::create)),
-    ("GET", "/portal/{app}/endpoints/{endpoint}", Read(endpoint_page::show)),
-    ("GET", "/portal/{app}/endpoints/{endpoint}/edit", Change(endpoint_form::edit)),
-    ("POST", "/portal/{app}/endpoints/{endpoint}/edit", Change(endpoint_form::update)),
-    ("POST", "/portal/{app}/endpoints/{endpoint}/switch", Change(endpoints::switch)),
-    ("POST", "/portal/{app}/endpoints/{endpoint}/test", Change(endpoint_page::test)),
-    ("GET", "/portal/{app}/endpoints/{endpoint}/secret", Change(secret::show)),
-    ("POST", "/portal/{app}/endpoints/{endpoint}/secret", Change(secret::rotate)),
-    ("GET", "/portal/{app}/endpoints/{endpoint}/catch-up", Change(catch_up::show)),
-    ("POST", "/portal/{app}/endpoints/{endpoint}/catch-up", Change(catch_up::start)),
-    ("GET", "/portal/{app}/endpoints/{endpoint}/delete", Change(endpoints::confirm_delete)),
-    ("POST", "/portal/{app}/endpoints/{endpoint}/delete", Change(endpoints::delete)),
-    ("GET", "/portal/{app}/deliveries/{delivery}", Read(deliveries::show)),
-    ("POST", "/portal/{app}/deliveries/{delivery}/replay", Change(deliveries::replay)),
-    ("GET", "/portal/{app}/activity", Read(activity::list)),
-    ("GET", "/portal/{app}/event-types", Read(guide::event_types)),
-    ("GET", "/portal/{app}/verify", Read(guide::verify)),
-    ("GET", "/console/sign-in", Open(console::entry::form)),
-    ("POST", "/console/sign-in", Open(console::entry::sign_in)),
-    ("GET", "/console/enter", Open(console::entry::enter)),
-    ("POST", "/console/sign-out", Console(console::entry::sign_out)),
-    ("GET", "/console", Console(console::overview::show)),
-    ("POST", "/console/hold", Console(console::overview::set_hold)),
-    ("GET", "/console/apps", Console(console::apps::list)),
-    ("GET", "/console/new-app", Console(console::apps::new)),
-    ("POST", "/console/new-app", Console(console::apps::create)),
-    ("GET", "/console/apps/{app}", Console(console::apps::show)),
-    ("POST", "/console/apps/{app}", Console(console::apps::update)),
-    ("POST", "/console/apps/{app}/access", Console(console::apps::switch_access)),
-    ("POST", "/console/apps/{app}/portal", Console(console::apps::open_portal)),
-    ("GET", "/console/events", Console(console::events::search)),
-    ("GET", "/console/event-types", Console(console::event_types::list)),
-    ("GET", "/console/event-types/edit", Console(console::event_types::edit)),
-    ("POST", "/console/event-types/edit", Console(console::event_types::save)),
+pub const ALL: &[(&str, &str, Class, Handler)] = &[
+    ("GET", "/portal/assets/{file}", Quick, Asset),
+    ("GET", "/portal", Quick, Open(entry::signed_out)),
+    ("GET", "/portal/{app}/enter", Quick, Open(entry::enter)),
+    ("GET", "/portal/{app}", Quick, Read(endpoints::list)),
+    ("GET", "/portal/{app}/endpoints/new", Quick, Change(endpoint_form::new)),
+    ("POST", "/portal/{app}/endpoints/new", LookUp, Change(endpoint_form::create)),
+    ("GET", "/portal/{app}/endpoints/{endpoint}", Quick, Read(endpoint_page::show)),
+    ("GET", "/portal/{app}/endpoints/{endpoint}/edit", Quick, Change(endpoint_form::edit)),
+    ("POST", "/portal/{app}/endpoints/{endpoint}/edit", LookUp, Change(endpoint_form::update)),
+    ("POST", "/portal/{app}/endpoints/{endpoint}/switch", Quick, Change(endpoints::switch)),
+    ("POST", "/portal/{app}/endpoints/{endpoint}/test", Test, Change(endpoint_page::test)),
+    ("GET", "/portal/{app}/endpoints/{endpoint}/secret", Quick, Change(secret::show)),
+    ("POST", "/portal/{app}/endpoints/{endpoint}/secret", Quick, Change(secret::rotate)),
+    ("GET", "/portal/{app}/endpoints/{endpoint}/catch-up", Quick, Change(catch_up::show)),
+    ("POST", "/portal/{app}/endpoints/{endpoint}/catch-up", Quick, Change(catch_up::start)),
+    ("GET", "/portal/{app}/endpoints/{endpoint}/delete", Quick, Change(endpoints::confirm_delete)),
+    ("POST", "/portal/{app}/endpoints/{endpoint}/delete", Quick, Change(endpoints::delete)),
+    ("GET", "/portal/{app}/deliveries/{delivery}", Quick, Read(deliveries::show)),
+    ("POST", "/portal/{app}/deliveries/{delivery}/replay", Quick, Change(deliveries::replay)),
+    ("GET", "/portal/{app}/activity", Quick, Read(activity::list)),
+    ("GET", "/portal/{app}/event-types", Quick, Read(guide::event_types)),
+    ("GET", "/portal/{app}/verify", Quick, Read(guide::verify)),
+    ("GET", "/console/sign-in", Quick, Open(console::entry::form)),
+    ("POST", "/console/sign-in", Quick, Open(console::entry::sign_in)),
+    ("GET", "/console/enter", Quick, Open(console::entry::enter)),
+    ("POST", "/console/sign-out", Quick, Console(console::entry::sign_out)),
+    ("GET", "/console", Quick, Console(console::overview::show)),
+    ("POST", "/console/hold", Quick, Console(console::overview::set_hold)),
+    ("GET", "/console/apps", Quick, Console(console::apps::list)),
+    ("GET", "/console/new-app", Quick, Console(console::apps::new)),
+    ("POST", "/console/new-app", Quick, Console(console::apps::create)),
+    ("GET", "/console/apps/{app}", Quick, Console(console::apps::show)),
+    ("POST", "/console/apps/{app}", Quick, Console(console::apps::update)),
+    ("POST", "/console/apps/{app}/access", Quick, Console(console::apps::switch_access)),
+    ("POST", "/console/apps/{app}/portal", Quick, Console(console::apps::open_portal)),
+    ("GET", "/console/events", Quick, Console(console::events::search)),
+    ("GET", "/console/event-types", Quick, Console(console::event_types::list)),
+    ("GET", "/console/event-types/edit", Quick, Console(console::event_types::edit)),
+    ("POST", "/console/event-types/edit", Quick, Console(console::event_types::save)),
 ];

@@ -1,4 +1,4 @@
-//! The requests that wait for a lane. One that would wait in vain is refused at once.
+//! The requests that wait for a desk. One that would wait in vain is refused at once.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -7,25 +7,25 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 const MAX_WAITING: usize = 1024;
 
-pub struct Line {
+pub struct WaitingRoom {
     turns: Semaphore,
     waiting: AtomicUsize,
     served: AtomicUsize,
-    /// How many may wait. A wait that ends in vain shows how many the lane can serve in that time, and that is the
-    /// limit until the line has emptied.
-    room: AtomicUsize,
+    /// How many may wait. A wait that ends in vain shows how many the desk can serve in that time, and that is the
+    /// limit until the room has emptied.
+    capacity: AtomicUsize,
 }
 
-impl Line {
-    pub fn new(turns: usize) -> Line {
-        Line { turns: Semaphore::new(turns), waiting: 0.into(), served: 0.into(), room: MAX_WAITING.into() }
+impl WaitingRoom {
+    pub fn new(turns: usize) -> WaitingRoom {
+        WaitingRoom { turns: Semaphore::new(turns), waiting: 0.into(), served: 0.into(), capacity: MAX_WAITING.into() }
     }
 
     /// Not to be cancelled: the count of those waiting would stay too high.
     pub async fn turn(&self, patience: Duration) -> Option<SemaphorePermit<'_>> {
         match self.waiting.load(Relaxed) {
-            0 => self.room.store(MAX_WAITING, Relaxed),
-            waiting if waiting >= self.room.load(Relaxed) => return None,
+            0 => self.capacity.store(MAX_WAITING, Relaxed),
+            waiting if waiting >= self.capacity.load(Relaxed) => return None,
             _ => {}
         }
         let served_before = self.served.load(Relaxed);
@@ -34,7 +34,7 @@ impl Line {
         self.waiting.fetch_sub(1, Relaxed);
         match turn {
             Ok(_) => _ = self.served.fetch_add(1, Relaxed),
-            Err(_) => self.room.store(self.served.load(Relaxed) - served_before, Relaxed),
+            Err(_) => self.capacity.store(self.served.load(Relaxed) - served_before, Relaxed),
         }
         turn.ok()?.ok()
     }
@@ -60,13 +60,13 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn after_a_wait_in_vain_only_as_many_may_wait_as_were_served_until_the_line_empties() {
-        let line = Line::new(1);
+    async fn after_a_wait_in_vain_only_as_many_may_wait_as_were_served_until_the_room_empties() {
+        let room = WaitingRoom::new(1);
         let join = |patience| {
-            let mut turn = Box::pin(line.turn(patience));
+            let mut turn = Box::pin(room.turn(patience));
             waits(&mut turn).then_some(turn)
         };
-        let running = line.turn(LONG).await;
+        let running = room.turn(LONG).await;
         let [first, second, unlucky, last] = [LONG, LONG, Duration::from_millis(20), LONG].map(|p| join(p).unwrap());
         drop(running);
         drop(first.await.unwrap());
