@@ -48,3 +48,4 @@ pub mod streak;
 pub mod tally;
 pub mod task;
 pub mod time;
+pub mod view;

@@ -4,10 +4,12 @@
 use super::router::Params;
 use crate::domain::access::Caller;
 use crate::domain::app::App;
+use crate::domain::delivery::Attempt;
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::ids::AppId;
+use crate::domain::view::Seen;
 use crate::store::Db;
 
 #[derive(Clone)]
@@ -37,6 +39,11 @@ impl Scope {
 
     pub fn event(&self, db: &Db) -> Result<Event> {
         db.event(self.app(db)?.id, self.param("msg"))
+    }
+
+    pub fn view_attempt(&self, db: &Db, attempt: Attempt) -> Result<Seen<Attempt>> {
+        let endpoint = db.any_endpoint(attempt.endpoint_id)?.ok_or_else(|| Error::not_found("attempt"))?;
+        Ok(self.caller.view_attempt(attempt, &endpoint))
     }
 
     pub fn actor(&self) -> String {

@@ -7,13 +7,15 @@ use super::body::{Patch, apply, either_name, present};
 use super::call::Call;
 use super::list;
 use crate::actions::apps;
-use crate::domain::activity::ActivityType;
+use crate::domain::activity::{Activity, ActivityType};
 use crate::domain::app::{App, AppProfile};
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::{ActivityId, AppId, EndpointId};
 use crate::domain::names::Metadata;
 use crate::domain::time::Time;
+use crate::domain::view::Seen;
 use crate::web::http::Response;
+use crate::web::scope::Scope;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -88,16 +90,16 @@ pub struct AppOut {
     updated_at: Time,
 }
 
-impl From<App> for AppOut {
-    fn from(App { id, profile, updated_at, .. }: App) -> AppOut {
+impl From<Seen<App>> for AppOut {
+    fn from(app: Seen<App>) -> AppOut {
+        let App { id, profile, updated_at, .. } = app.into_inner();
         let AppProfile { uid, name, throttle_per_s, metadata, admin_emails, api_access } = profile;
-        let (throttle_rate, rate_limit) = (throttle_per_s, throttle_per_s);
         AppOut {
             id,
             uid,
             name,
-            throttle_rate,
-            rate_limit,
+            throttle_rate: throttle_per_s,
+            rate_limit: throttle_per_s,
             metadata,
             admin_emails,
             api_access,
@@ -118,8 +120,15 @@ pub struct ActivityOut {
     timestamp: Time,
 }
 
-fn reply(status: u16, app: App) -> Result<Response> {
-    Response::json(status, &AppOut::from(app))
+impl From<Seen<Activity>> for ActivityOut {
+    fn from(entry: Seen<Activity>) -> ActivityOut {
+        let Activity { id, kind, actor, endpoint_id, detail } = entry.into_inner();
+        ActivityOut { id, r#type: kind, actor, endpoint_id, detail, timestamp: id.created_at() }
+    }
+}
+
+fn reply(scope: &Scope, status: u16, app: App) -> Result<Response> {
+    Response::json(status, &AppOut::from(scope.caller.view_app(app)))
 }
 
 pub fn list(call: &Call) -> Result<Response> {
@@ -136,23 +145,23 @@ pub fn list(call: &Call) -> Result<Response> {
     list::respond(
         call.read(|db, _| db.apps(call.query().text("search"), &page))?,
         |app| app.id,
-        |app| Ok(AppOut::from(app)),
+        |app| Ok(AppOut::from(call.scope.caller.view_app(app))),
     )
 }
 
 pub fn create(call: &Call) -> Result<Response> {
-    let (profile, get_if_exists) =
-        (call.body::<AppIn>()?.into_profile()?.checked()?, call.query().flag("get_if_exists", false)?);
-    call.commit(move |tx, _| {
+    let profile = call.body::<AppIn>()?.into_profile()?.checked()?;
+    let get_if_exists = call.query().flag("get_if_exists", false)?;
+    call.commit(move |tx, scope| {
         match profile.uid.as_deref().filter(|_| get_if_exists).map(|uid| tx.find_app(uid)).transpose()?.flatten() {
-            Some(existing) => reply(200, existing),
-            None => reply(201, apps::create(tx, profile)?),
+            Some(existing) => reply(scope, 200, existing),
+            None => reply(scope, 201, apps::create(tx, profile)?),
         }
     })
 }
 
 pub fn get(call: &Call) -> Result<Response> {
-    reply(200, call.read(|db, scope| scope.app(db))?)
+    reply(&call.scope, 200, call.read(|db, scope| scope.app(db))?)
 }
 
 pub fn put(call: &Call) -> Result<Response> {
@@ -162,9 +171,9 @@ pub fn put(call: &Call) -> Result<Response> {
             let mut profile = body.replacing(app.profile.clone())?;
             // The same PUT made twice must find the app again.
             profile.uid = profile.uid.or(app.profile.uid.clone().filter(|uid| uid == scope.param("app")));
-            reply(200, apps::update(tx, app, profile, &scope.actor())?)
+            reply(scope, 200, apps::update(tx, app, profile, &scope.actor())?)
         }
-        None => reply(201, apps::create_as(tx, scope.param("app"), body.into_profile()?)?),
+        None => reply(scope, 201, apps::create_as(tx, scope.param("app"), body.into_profile()?)?),
     })
 }
 
@@ -182,7 +191,7 @@ pub fn patch(call: &Call) -> Result<Response> {
         apply(&mut profile.metadata, body.metadata.map(Option::unwrap_or_default));
         apply(&mut profile.admin_emails, body.admin_emails.map(Option::unwrap_or_default));
         apply(&mut profile.api_access, body.api_access);
-        reply(200, apps::update(tx, app, profile, &scope.actor())?)
+        reply(scope, 200, apps::update(tx, app, profile, &scope.actor())?)
     })
 }
 
@@ -193,12 +202,5 @@ pub fn delete(call: &Call) -> Result<Response> {
 pub fn activity(call: &Call) -> Result<Response> {
     let page = call.query().page(true)?;
     let entries = call.read(|db, scope| db.activity(scope.app(db)?.id, &page))?;
-    list::respond(
-        entries,
-        |entry| entry.id,
-        |entry| {
-            let (id, actor, endpoint_id, detail) = (entry.id, entry.actor, entry.endpoint_id, entry.detail);
-            Ok(ActivityOut { id, r#type: entry.kind, actor, endpoint_id, detail, timestamp: id.created_at() })
-        },
-    )
+    list::respond(entries, |entry| entry.id, |entry| Ok(ActivityOut::from(call.scope.caller.view_activity(entry))))
 }

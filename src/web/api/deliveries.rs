@@ -17,6 +17,7 @@ use crate::domain::failure::{Failure, FailureReason};
 use crate::domain::ids::{AttemptId, DeliveryId, EndpointId, EventId};
 use crate::domain::page::Span;
 use crate::domain::time::Time;
+use crate::domain::view::Seen;
 use crate::store::{AttemptFilter, AttemptsOf, Db, DeliveryFilter};
 use crate::web::http::Response;
 use crate::web::query::Query;
@@ -122,8 +123,9 @@ pub struct AttemptOut {
     msg: Option<MessageOut>,
 }
 
-impl From<Attempt> for AttemptOut {
-    fn from(Attempt { id, delivery_id, endpoint_id, event, manual, exchange }: Attempt) -> AttemptOut {
+impl From<Seen<Attempt>> for AttemptOut {
+    fn from(attempt: Seen<Attempt>) -> AttemptOut {
+        let Attempt { id, delivery_id, endpoint_id, event, manual, exchange } = attempt.into_inner();
         let status = if exchange.failure.is_some() { Status::Fail } else { Status::Success };
         AttemptOut {
             id,
@@ -261,17 +263,16 @@ fn attempts(call: &Call, of: fn(&Db, &Scope) -> Result<AttemptsOf>) -> Result<Re
                     attempt.exchange.reply.clear();
                 }
                 let msg = with_msg.then(|| MessageOut::load(db, attempt.event.clone(), with_content)).transpose()?;
-                Ok(AttemptOut { msg, ..attempt.into() })
+                Ok(AttemptOut { msg, ..scope.view_attempt(db, attempt)?.into() })
             },
         )
     })
 }
 
 pub fn attempt(call: &Call) -> Result<Response> {
-    Response::json(
-        200,
-        &AttemptOut::from(call.read(|db, scope| db.attempt(scope.event(db)?.id, scope.param("attempt")))?),
-    )
+    let attempt =
+        call.read(|db, scope| scope.view_attempt(db, db.attempt(scope.event(db)?.id, scope.param("attempt"))?))?;
+    Response::json(200, &AttemptOut::from(attempt))
 }
 
 pub fn expunge_reply(call: &Call) -> Result<Response> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::call::Call;
 use crate::actions::endpoints::{self, Draft};
 use crate::domain::error::Result;
-use crate::domain::headers::{CustomHeaders, HeaderRules, is_sensitive};
+use crate::domain::headers::{CustomHeaders, HeaderRules};
 use crate::domain::signature::{DEFAULT_GRACE, Secret};
 use crate::web::http::Response;
 
@@ -80,9 +80,14 @@ pub fn rotate(call: &Call) -> Result<Response> {
 
 pub fn get_headers(call: &Call) -> Result<Response> {
     let endpoint = call.read(|db, scope| scope.endpoint(db))?;
-    let all = endpoint.credentials.headers.iter().map(|(name, value)| (name.to_string(), value.to_string()));
-    let (sensitive, headers): (BTreeMap<_, _>, _) = all.partition(|(name, _)| is_sensitive(name));
-    Response::json(200, &HeadersOut { headers, sensitive: sensitive.into_keys().collect() })
+    let mut answer = HeadersOut { headers: BTreeMap::new(), sensitive: Vec::new() };
+    for (name, value) in call.scope.caller.view_headers(&endpoint) {
+        match value {
+            Some(value) => _ = answer.headers.insert(name.into(), value.into()),
+            None => answer.sensitive.push(name.into()),
+        }
+    }
+    Response::json(200, &answer)
 }
 
 pub fn put_headers(call: &Call) -> Result<Response> {

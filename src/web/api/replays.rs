@@ -129,7 +129,8 @@ pub fn test(call: &Call) -> Result<Response> {
     let app_id = call.read(|db, scope| scope.app(db))?.id;
     let receipt = call.write_once(|tx, scope| Ok(test_event::start(tx, &scope.endpoint(tx)?)?.to_string().into()))?;
     let delivery_id: DeliveryId = String::from_utf8_lossy(&receipt).parse().map_err(Error::internal)?;
-    Response::json(200, &AttemptOut::from(test_event::await_result(call.engine, app_id, delivery_id)?))
+    let attempt = test_event::await_result(call.engine, app_id, delivery_id)?;
+    Response::json(200, &AttemptOut::from(call.read(|db, scope| scope.view_attempt(db, attempt))?))
 }
 
 pub fn send_example(call: &Call) -> Result<Response> {

@@ -43,6 +43,7 @@ pub fn list(visit: &Visit) -> Result<Response> {
                 table {
                     thead { tr { th { "Time (UTC)" } th { "What" } th { "Who" } } }
                     tbody { @for entry in &entries.rows { tr {
+                        @let entry = visit.scope.caller.view_activity(entry.clone());
                         td.muted { (exact_time(entry.id.created_at())) }
                         td.lead {
                             @match entry.endpoint_id.filter(|id| endpoints.iter().any(|endpoint| endpoint.id == *id)) {

@@ -43,7 +43,9 @@ pub fn replay(visit: &Visit) -> Result<Response> {
 fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let (delivery, endpoint, attempts, payload) = visit.read(|db, scope| {
         let (delivery, endpoint) = find(db, scope)?;
-        let (attempts, payload) = (db.attempts_of(delivery.id)?, db.payload(delivery.event.id)?);
+        let view = |attempt| scope.caller.view_attempt(attempt, &endpoint);
+        let attempts: Vec<_> = db.attempts_of(delivery.id)?.into_iter().map(view).collect();
+        let payload = db.payload(delivery.event.id)?;
         Ok((delivery, endpoint, attempts, payload))
     })?;
     let (event, labels) = (&delivery.event, &delivery.event.labels);

@@ -7,7 +7,7 @@ use crate::actions::endpoints::{self, Draft};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::EventType;
-use crate::domain::headers::{CustomHeaders, HeaderRules, is_sensitive};
+use crate::domain::headers::{CustomHeaders, HeaderRules};
 use crate::domain::names::split_list;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
@@ -95,16 +95,16 @@ fn parse_headers(text: &str, stored: &CustomHeaders, rules: &HeaderRules) -> Res
 }
 
 fn render(visit: &Visit, endpoint: Option<&Endpoint>, error: Option<&Error>) -> Result<Response> {
-    let Draft { profile, credentials, .. } = endpoint.map(Draft::of).unwrap_or_default();
+    let profile = endpoint.map(|endpoint| endpoint.profile.clone()).unwrap_or_default();
     let catalogue = visit.read(|db, _| db.all_event_types(false))?;
     let subscribed = profile.subscription.event_types.unwrap_or_default();
     let (listed, typed): (Vec<_>, Vec<_>) =
         subscribed.into_iter().partition(|name| catalogue.iter().any(|entry| entry.name == *name));
     let picked = if error.is_some() { visit.form.all("picked").map(String::from).collect() } else { listed };
-    let header_lines: String = credentials
-        .headers
-        .iter()
-        .map(|(name, value)| format!("{name}: {}\n", if is_sensitive(name) { HIDDEN_VALUE } else { value }))
+    let header_lines: String = endpoint
+        .into_iter()
+        .flat_map(|endpoint| visit.scope.caller.view_headers(endpoint))
+        .map(|(name, value)| format!("{name}: {}\n", value.unwrap_or(HIDDEN_VALUE)))
         .collect();
     let channels = visit.typed("channels", profile.subscription.channels.unwrap_or_default().join(", "));
     let throttle =

@@ -37,10 +37,9 @@ pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
         let endpoint = scope.endpoint(db)?;
         let test = visit.query().get::<DeliveryId>("test")?.map(|id| db.attempts_of(id)).transpose()?;
         let test = test.and_then(|mut attempts| attempts.pop()).filter(|attempt| attempt.endpoint_id == endpoint.id);
-        let (chart, log) = (
-            chart::card(visit, db, "Deliveries", Some(endpoint.id), false)?,
-            delivery_log::card(visit, db, &endpoint)?,
-        );
+        let test = test.map(|attempt| scope.caller.view_attempt(attempt, &endpoint));
+        let chart = chart::card(visit, db, "Deliveries", Some(endpoint.id), false)?;
+        let log = delivery_log::card(visit, db, &endpoint)?;
         Ok((endpoint, test, chart, log))
     })?;
     let switch_url = endpoint_url(&endpoint, "/switch");
@@ -128,7 +127,7 @@ fn test_result(exchange: &Exchange) -> Markup {
 
 fn details(visit: &Visit, endpoint: &Endpoint) -> Markup {
     let profile = &endpoint.profile;
-    let header_names: Vec<String> = endpoint.credentials.headers.iter().map(|(name, _)| name.into()).collect();
+    let header_names: Vec<String> = visit.scope.caller.view_headers(endpoint).map(|(name, _)| name.into()).collect();
     html! {
         section.card {
             header { h2 { "Details" } }
