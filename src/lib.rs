@@ -5,13 +5,13 @@
 //! - `cli`: a file per command
 //! - `server`: wires up, watches over and stops the rest; `data_dir` locks the directory
 //! - `web`: the gate, the listener, the API and the pages
-//! - `actions`: the operations that API and pages share
+//! - `actions`: what a caller asks for. It checks the request, may refuse it, and is the web's only way to a change
 //! - `delivery`: scheduler, dispatcher, workers, sender, recorder
 //! - `chores`: sweeping, expiry, mail, bulk replay, backups
-//! - `lifecycle`: changes of state, with all that must commit alongside
-//! - `store`: all SQL
+//! - `lifecycle`: a change of state with all that must commit alongside, whoever caused it. It knows no caller
+//! - `store`: all SQL. It writes what it is told to, and decides only what keeps the file safe
 //! - `config`, `clock`, `metrics`
-//! - `domain`: the rules, with no I/O
+//! - `domain`: the rules, with no I/O and nothing of our own HTTP answers
 //!
 //! rusqlite stays in `store`, ureq in `delivery` and the command line's client, tiny_http in `web::listener`.
 //!

@@ -1,4 +1,4 @@
-//! Creating and changing endpoints.
+//! Creating, changing and deleting endpoints.
 
 use std::time::{Duration, Instant};
 
@@ -113,10 +113,8 @@ pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) ->
     if let Some(secret) = draft.secret.filter(|secret| *secret != endpoint.credentials.secrets.current) {
         rotate_secret(tx, &mut endpoint, secret, DEFAULT_GRACE, actor)?;
     }
-    match draft.paused {
-        Some(true) => endpoints::pause(tx, &mut endpoint, actor)?,
-        Some(false) => endpoints::turn_on(tx, &mut endpoint, actor)?,
-        None => {}
+    if let Some(paused) = draft.paused {
+        set_paused(tx, &mut endpoint, paused, actor)?;
     }
     Ok(endpoint)
 }
@@ -124,4 +122,12 @@ pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) ->
 pub fn rotate_secret(tx: &mut Tx, endpoint: &mut Endpoint, next: Secret, grace: Duration, actor: &str) -> Result<()> {
     endpoint.credentials.secrets.rotate(next, grace, tx.now)?;
     endpoints::record(tx, endpoint, ActivityType::SecretRotated, actor)
+}
+
+pub fn delete(tx: &mut Tx, mut endpoint: Endpoint, actor: &str) -> Result<()> {
+    endpoints::delete(tx, &mut endpoint, Some(actor))
+}
+
+pub fn set_paused(tx: &mut Tx, endpoint: &mut Endpoint, paused: bool, actor: &str) -> Result<()> {
+    if paused { endpoints::pause(tx, endpoint, actor) } else { endpoints::turn_on(tx, endpoint, actor) }
 }

@@ -6,10 +6,12 @@ use super::Pass;
 use crate::domain::error::Result;
 use crate::domain::ids::{AppId, first_rowid_at};
 use crate::domain::page::Span;
-use crate::domain::time::Time;
+use crate::domain::time::{DAY, HOUR, Time};
 use crate::lifecycle::expiry;
-use crate::store::{Store, Tx};
+use crate::store::{Cutoffs, Store, Tx};
 
+/// A notice that could not be sent in this time is no longer news.
+const MAIL_KEEP: Duration = Duration::from_secs(7 * DAY.as_secs());
 const MIN_STEP_ROWS: usize = 250;
 const MAX_STEP_ROWS: usize = 4000;
 /// More events than this between two steps mean that publishing is busy.
@@ -31,8 +33,15 @@ pub struct Sweeper {
 impl Sweeper {
     pub fn run_once(&mut self, store: &Store, keep: Duration, now: Time) -> Result<Pass> {
         let next_rowid = self.next_rowid;
+        let cutoffs = Cutoffs {
+            history: now - keep,
+            tallies: now - keep.max(DAY),
+            mail: now - MAIL_KEEP,
+            replay_uses: now - HOUR,
+            now,
+        };
         let (has_events, has_rows, deleted_app) = store.read(|db| {
-            Ok((db.has_events_between(next_rowid, now - keep)?, db.has_stale_rows(now, keep)?, db.deleted_app()?))
+            Ok((db.has_events_between(next_rowid, cutoffs.history)?, db.has_stale_rows(cutoffs)?, db.deleted_app()?))
         })?;
         let arrived =
             (store.events_stored() - std::mem::replace(&mut self.events_stored_seen, store.events_stored())) as usize;
@@ -44,16 +53,16 @@ impl Sweeper {
         if has_events || has_rows {
             self.next_rowid = store.write(move |tx| {
                 if has_rows {
-                    tx.sweep_stale_rows(step_rows)?;
+                    tx.sweep_stale_rows(cutoffs, step_rows)?;
                 }
-                tx.sweep_events(next_rowid, step_rows)
+                tx.sweep_events(next_rowid, cutoffs.history, step_rows)
             })?;
         }
         if let Some(app_id) = deleted_app {
             self.purge_step(store, app_id)?;
         }
         // Under steady load more events are always coming of age, so reaching the cutoff once ends the round.
-        let caught_up = !has_events || self.next_rowid >= first_rowid_at(now - keep);
+        let caught_up = !has_events || self.next_rowid >= first_rowid_at(cutoffs.history);
         if caught_up && !has_rows && deleted_app.is_none() {
             (self.next_rowid, self.round_began_with_bytes) = (0, None);
             return Ok(Pass::Done);

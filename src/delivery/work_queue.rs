@@ -90,6 +90,8 @@ pub struct PoolStats {
 }
 
 pub struct WorkQueue {
+    /// Otherwise a new event waits for the poll.
+    send_immediately: bool,
     pub(super) state: Mutex<State>,
     pub(super) dispatcher_wake: Condvar,
     results_wake: Condvar,
@@ -113,6 +115,7 @@ impl WorkQueue {
             trouble: None,
         };
         WorkQueue {
+            send_immediately: config.send_immediately,
             state: Mutex::new(state),
             dispatcher_wake: Condvar::new(),
             results_wake: Condvar::new(),
@@ -126,7 +129,7 @@ impl WorkQueue {
             return;
         }
         let mut state = self.state.lock();
-        state.inbox.due.extend(&effects.due);
+        state.inbox.due.extend(effects.due.iter().filter(|(_, lane, _)| self.send_immediately || *lane != Lane::First));
         effects.changed.iter().for_each(|id| state.withdraw(*id));
         if effects.hold_changed {
             state.scheduler.endpoints().into_iter().for_each(|id| state.withdraw(id));

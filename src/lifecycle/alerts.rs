@@ -23,7 +23,7 @@ pub fn set_in(tx: &mut Tx, alert: Alert, message: Option<String>) -> Result<()> 
         .mail
         .operator
         .iter()
-        .try_for_each(|mailbox| tx.queue_mail(AppId::OPERATIONAL, mailbox.email.as_ref(), &notice))
+        .try_for_each(|mailbox| super::notices::queue(tx, AppId::OPERATIONAL, mailbox.email.as_ref(), &notice))
 }
 
 /// As `set_in`, but writes only if that changes something.

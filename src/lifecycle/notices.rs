@@ -1,4 +1,4 @@
-//! The two mails to an endpoint's owners.
+//! Queues mail: the two notices to an endpoint's owners, and any other.
 
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
@@ -58,5 +58,10 @@ fn send(tx: &mut Tx, endpoint: &Endpoint, what_happened: &str, outlook: String) 
         .collect();
     recipients.sort_by_key(|address| address.to_lowercase());
     recipients.dedup_by_key(|address| address.to_lowercase());
-    recipients.iter().try_for_each(|recipient| tx.queue_mail(app.id, recipient, &notice))
+    recipients.iter().try_for_each(|recipient| queue(tx, app.id, recipient, &notice))
+}
+
+/// Does nothing unless mail is set up.
+pub fn queue(tx: &mut Tx, app_id: AppId, recipient: &str, notice: &Notice) -> Result<()> {
+    if tx.config.mail.smtp_url.is_some() { tx.insert_mail(app_id, recipient, notice) } else { Ok(()) }
 }

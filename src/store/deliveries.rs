@@ -222,9 +222,7 @@ impl Tx<'_> {
         )?;
         if let Some(due_at) = due_at {
             self.effects.backlog_change += 1;
-            if new.lane != Lane::First || self.config.delivery.send_immediately {
-                self.effects.due.push((new.endpoint_id, new.lane, due_at));
-            }
+            self.effects.due.push((new.endpoint_id, new.lane, due_at));
         }
         Ok(id)
     }

@@ -71,14 +71,11 @@ impl Db {
 }
 
 impl Tx<'_> {
-    /// Does nothing unless mail is set up.
-    pub fn queue_mail(&mut self, app_id: AppId, recipient: &str, notice: &Notice) -> Result<()> {
-        if self.config.mail.smtp_url.is_some() {
-            let id = self.mint_rowid();
-            let sql = "INSERT INTO mail (id, app_id, recipient, notice, due_at_ms) VALUES (?, ?, ?, ?, ?)";
-            self.run(sql, (id, app_id, recipient, Json(notice), self.now))?;
-            self.effects.chores.push(Chore::Mail);
-        }
+    pub fn insert_mail(&mut self, app_id: AppId, recipient: &str, notice: &Notice) -> Result<()> {
+        let id = self.mint_rowid();
+        let sql = "INSERT INTO mail (id, app_id, recipient, notice, due_at_ms) VALUES (?, ?, ?, ?, ?)";
+        self.run(sql, (id, app_id, recipient, Json(notice), self.now))?;
+        self.effects.chores.push(Chore::Mail);
         Ok(())
     }
 

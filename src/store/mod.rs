@@ -40,6 +40,7 @@ pub use self::format::FORMAT;
 pub use self::mail::{MailStatus, QueuedMail};
 pub use self::queue::{Claim, QueueState};
 pub use self::space::DiskUse;
+pub use self::sweep::Cutoffs;
 pub use self::tallies::UnheardType;
 use self::writer::Writer;
 use crate::clock::Clock;

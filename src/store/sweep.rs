@@ -1,17 +1,25 @@
 //! Deletion in small steps: what has outlived its time, and the data of deleted apps.
 
-use std::time::Duration;
-
 use super::db::{Db, Tx};
 use crate::domain::error::Result;
 use crate::domain::ids::{AppId, first_rowid_at};
 use crate::domain::receipt;
-use crate::domain::time::{DAY, HOUR, Time};
+use crate::domain::time::{HOUR, Time};
 
 /// Deleted pages are overwritten, so a step's cost goes by its bytes as well as its rows.
 const STEP_BYTES: u64 = 4 << 20;
-/// A notice that could not be sent in this time is no longer news.
-const MAIL_KEEP: Duration = Duration::from_secs(7 * DAY.as_secs());
+
+/// What was made before these times is no longer needed.
+#[derive(Clone, Copy)]
+pub struct Cutoffs {
+    /// Events, and the logs about them.
+    pub history: Time,
+    pub tallies: Time,
+    pub mail: Time,
+    pub replay_uses: Time,
+    /// Sessions and receipts carry their own end.
+    pub now: Time,
+}
 
 /// Roughly what goes with the event of `payload p`: its deliveries and attempts may outweigh it by far.
 macro_rules! event_bytes {
@@ -22,8 +30,9 @@ macro_rules! event_bytes {
 }
 
 /// For each table but `event`: its name, its primary key, which rows are stale given ?1, and ?1.
-fn stale_rows(now: Time, keep: Duration) -> [(&'static str, &'static str, &'static str, i64); 10] {
-    let (cutoff, old_rowids) = (now - keep, first_rowid_at(now - keep));
+fn stale_rows(cutoffs: Cutoffs) -> [(&'static str, &'static str, &'static str, i64); 10] {
+    let Cutoffs { history, tallies, mail, replay_uses, now } = cutoffs;
+    let old_rowids = first_rowid_at(history);
     let unused_endpoint = "state = 'deleted' AND updated_at_ms < ?1
         AND NOT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_by_endpoint WHERE endpoint_id = endpoint.id)";
     // A hold counts for as long as a streak or an open delivery that is older than it might exist.
@@ -33,13 +42,13 @@ fn stale_rows(now: Time, keep: Duration) -> [(&'static str, &'static str, &'stat
         ("receipt", "period, digest", "period < ?1", now.periods(receipt::LIFETIME) - 1),
         ("activity", "id", "id < ?1", old_rowids),
         ("task", "id", "id < ?1 AND status <> 'running'", old_rowids),
-        ("replay_use", "id", "id < ?1", first_rowid_at(now - HOUR)),
-        ("mail", "id", "id < ?1", first_rowid_at(now - MAIL_KEEP)),
+        ("replay_use", "id", "id < ?1", first_rowid_at(replay_uses)),
+        ("mail", "id", "id < ?1", first_rowid_at(mail)),
         ("session", "digest", "expires_at_ms < ?1", now.0),
-        ("tally", "hour, endpoint_id", "hour < ?1", (now - keep.max(DAY)).periods(HOUR)),
-        ("unheard_type", "type", "last_at_ms < ?1", cutoff.0),
-        ("endpoint", "id", unused_endpoint, cutoff.0),
-        ("hold", "id", forgotten_hold, cutoff.0),
+        ("tally", "hour, endpoint_id", "hour < ?1", tallies.periods(HOUR)),
+        ("unheard_type", "type", "last_at_ms < ?1", history.0),
+        ("endpoint", "id", unused_endpoint, history.0),
+        ("hold", "id", forgotten_hold, history.0),
     ]
 }
 
@@ -51,8 +60,8 @@ impl Db {
         )
     }
 
-    pub fn has_stale_rows(&self, now: Time, keep: Duration) -> Result<bool> {
-        for (table, _, is_stale, bound) in stale_rows(now, keep) {
+    pub fn has_stale_rows(&self, cutoffs: Cutoffs) -> Result<bool> {
+        for (table, _, is_stale, bound) in stale_rows(cutoffs) {
             if self.value(&format!("SELECT EXISTS (SELECT 1 FROM {table} WHERE {is_stale})"), [bound])? {
                 return Ok(true);
             }
@@ -64,8 +73,8 @@ impl Db {
 impl Tx<'_> {
     /// Looks at up to `limit` old events from `first_rowid` on, and deletes those with no open delivery, along with their
     /// payloads, deliveries and attempts. Returns the rowid to go on from.
-    pub fn sweep_events(&self, first_rowid: i64, limit: usize) -> Result<i64> {
-        let end_rowid = first_rowid_at(self.now - self.config.expiry.retention);
+    pub fn sweep_events(&self, first_rowid: i64, before: Time, limit: usize) -> Result<i64> {
+        let end_rowid = first_rowid_at(before);
         let sql = concat!(
             "SELECT p.event_id, ",
             event_bytes!(),
@@ -85,8 +94,8 @@ impl Tx<'_> {
         Ok(last_rowid + 1)
     }
 
-    pub fn sweep_stale_rows(&self, limit: usize) -> Result<()> {
-        for (table, primary_key, is_stale, bound) in stale_rows(self.now, self.config.expiry.retention) {
+    pub fn sweep_stale_rows(&self, cutoffs: Cutoffs, limit: usize) -> Result<()> {
+        for (table, primary_key, is_stale, bound) in stale_rows(cutoffs) {
             let sql = format!(
                 "DELETE FROM {table} WHERE ({primary_key}) IN (SELECT {primary_key} FROM {table} WHERE {is_stale} LIMIT ?2)"
             );

@@ -20,7 +20,6 @@ use crate::domain::ids::EndpointId;
 use crate::domain::names::Metadata;
 use crate::domain::signature::Secret;
 use crate::domain::time::Time;
-use crate::lifecycle;
 use crate::web::http::Response;
 
 #[derive(Deserialize, JsonSchema)]
@@ -265,7 +264,5 @@ pub fn patch(call: &Call) -> Result<Response> {
 }
 
 pub fn delete(call: &Call) -> Result<Response> {
-    call.commit(|tx, scope| {
-        lifecycle::endpoints::delete(tx, &mut scope.endpoint(tx)?, Some(&scope.actor())).map(|()| Response::empty(204))
-    })
+    call.commit(|tx, scope| endpoints::delete(tx, scope.endpoint(tx)?, &scope.actor()).map(|()| Response::empty(204)))
 }

@@ -3,11 +3,11 @@
 use maud::{Markup, html};
 
 use super::{endpoint_page, endpoint_url, page, url};
+use crate::actions::endpoints;
 use crate::actions::replay::may_replay_in_bulk;
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
 use crate::domain::page::{PageRequest, Span};
-use crate::lifecycle::endpoints;
 use crate::store::{Db, DeliveryFilter};
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
@@ -87,8 +87,7 @@ pub fn switch(visit: &Visit) -> Result<Response> {
     let turns_on = visit.form.text("to") == Some("on");
     let switched = visit.write(move |tx, scope| {
         let mut endpoint = scope.endpoint(tx)?;
-        let switch = if turns_on { endpoints::turn_on } else { endpoints::pause };
-        switch(tx, &mut endpoint, &scope.actor())?;
+        endpoints::set_paused(tx, &mut endpoint, !turns_on, &scope.actor())?;
         let has_missed = !tx.missed_event_rowids(endpoint.id, Span::ALL.rowids(), 1)?.is_empty();
         Ok((endpoint, has_missed))
     });
@@ -120,6 +119,6 @@ pub fn confirm_delete(visit: &Visit) -> Result<Response> {
 }
 
 pub fn delete(visit: &Visit) -> Result<Response> {
-    visit.write(|tx, scope| endpoints::delete(tx, &mut scope.endpoint(tx)?, Some(&scope.actor())))?;
+    visit.write(|tx, scope| endpoints::delete(tx, scope.endpoint(tx)?, &scope.actor()))?;
     Ok(redirect(url(visit, "?done=deleted")))
 }
