@@ -10,7 +10,7 @@
 //! - `chores`: sweeping, expiry, mail, bulk replay, backups
 //! - `lifecycle`: a change of state with all that must commit alongside, whoever caused it. It knows no caller
 //! - `store`: all SQL. It writes what it is told to, and decides only what keeps the file safe
-//! - `config`, `clock`, `metrics`
+//! - `config`, `clock`, `metrics`, `systemd`
 //! - `domain`: the rules, with no I/O and nothing of our own HTTP answers
 //!
 //! rusqlite stays in `store`, ureq in `delivery` and the command line's client, tiny_http in `web::listener`.
@@ -30,4 +30,5 @@ mod lifecycle;
 mod metrics;
 pub mod server;
 pub mod store;
+mod systemd;
 pub mod web;

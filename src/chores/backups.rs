@@ -71,10 +71,7 @@ impl Backups {
             .mode(0o700)
             .create(dir)
             .with_context(|| format!("cannot create {}", dir.display()))?;
-        let is_partial = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(backup::PARTIAL_PREFIX))
-        };
-        files_in(dir).filter(is_partial).try_for_each(fs::remove_file)?;
+        backup::remove_partial_copies(dir)?;
         // A backup must not be what fills the disk and stops publishing.
         let needed_bytes = DiskUse::of(&config.data_dir)?.database_bytes + config.min_free_bytes;
         ensure!(

@@ -14,6 +14,7 @@ use crate::config::{Config, LogFormat, VERSION};
 use crate::data_dir::admin_key_path;
 use crate::delivery::dns::SystemDns;
 use crate::server::Server;
+use crate::systemd::notify;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -80,12 +81,6 @@ pub fn run_until_signalled(start: impl FnOnce() -> Result<Server>, mut each_seco
     drop(server);
     tracing::info!("stopped");
     Ok(())
-}
-
-fn notify(state: NotifyState) {
-    if let Err(error) = sd_notify::notify(&[state]) {
-        tracing::warn!(%error, "cannot notify systemd");
-    }
 }
 
 fn greet(config: &Config) {

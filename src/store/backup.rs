@@ -1,20 +1,23 @@
 //! Verified copies of a database, which may be live.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::OpenFlags;
 use rusqlite::backup::{Backup, StepResult};
 
 use super::db::Db;
-use super::format::{FORMAT, check_format};
+use super::format::check_format;
 use crate::domain::ids::first_rowid_at;
 use crate::domain::time::Time;
 
 const PAGES_PER_STEP: i32 = 1024;
+const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 /// Marks a copy in progress, so that one left by a crash can be recognised.
-pub const PARTIAL_PREFIX: &str = ".redial-partial-";
+const PARTIAL_PREFIX: &str = ".redial-partial-";
 
 pub enum Progress {
     Copying { done_pages: u64, total_pages: u64 },
@@ -43,7 +46,18 @@ pub fn put_in_place(partial: tempfile::NamedTempFile, target: &Path) -> Result<(
     Ok(File::open(directory_of(target))?.sync_all()?)
 }
 
-fn directory_of(path: &Path) -> &Path {
+/// Those that a crash left behind.
+pub fn remove_partial_copies(dir: &Path) -> std::io::Result<()> {
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with(PARTIAL_PREFIX) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -56,7 +70,7 @@ fn verified_copy(source: &Path, target: &Path, watch: Watcher) -> Result<tempfil
     to.0.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
     // Without one snapshot for all steps, each commit of a live server would start the copy again.
     from.0.execute_batch("BEGIN")?;
-    ensure!(check_format(&from, FORMAT).with_context(|| unusable(source))? > 0, "{} is empty", source.display());
+    ensure!(check_format(&from).with_context(|| unusable(source))? > 0, "{} is empty", source.display());
     let backup = Backup::new(&from.0, &mut to.0)?;
     loop {
         let step = backup.step(PAGES_PER_STEP).with_context(|| format!("cannot copy to {}", dir.display()))?;
@@ -78,8 +92,29 @@ fn verified_copy(source: &Path, target: &Path, watch: Watcher) -> Result<tempfil
     let copy = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // One self-contained file, readable from a read-only disk too.
     copy.value::<String>("PRAGMA journal_mode = DELETE", [])?;
-    check_integrity(&copy).with_context(|| unusable(source))?;
+    check_integrity_watched(copy, watch).with_context(|| unusable(source))?;
     Ok(partial)
+}
+
+/// The check is one long statement, so it gets a thread while this one keeps `watch` informed.
+fn check_integrity_watched(db: Db, watch: Watcher) -> Result<()> {
+    let interrupt = db.0.get_interrupt_handle();
+    let (done, verdict) = mpsc::channel();
+    std::thread::scope(|scope| {
+        std::thread::Builder::new()
+            .name("verify".into())
+            .spawn_scoped(scope, move || done.send(check_integrity(&db)))?;
+        loop {
+            match verdict.recv_timeout(WATCH_INTERVAL) {
+                Err(mpsc::RecvTimeoutError::Timeout) if watch(Progress::Verifying) => {}
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    interrupt.interrupt();
+                    bail!("the check was interrupted");
+                }
+                verdict => return verdict?,
+            }
+        }
+    })
 }
 
 fn unusable(path: &Path) -> String {
@@ -101,7 +136,7 @@ fn check_integrity(db: &Db) -> Result<()> {
 /// Reads the whole file, and returns its format.
 pub fn verify(path: &Path) -> Result<usize> {
     let db = open_existing(path)?;
-    let format = check_format(&db, FORMAT)?;
+    let format = check_format(&db)?;
     check_integrity(&db)?;
     Ok(format)
 }

@@ -14,7 +14,7 @@ mod event_types;
 mod events;
 mod format;
 mod mail;
-mod migrations;
+mod open;
 mod operations;
 mod queue;
 mod receipts;
@@ -22,6 +22,7 @@ mod space;
 mod sweep;
 mod tallies;
 mod tasks;
+mod upgrade;
 mod wal;
 mod writer;
 
@@ -66,7 +67,7 @@ impl Store {
         on_commit: F,
     ) -> anyhow::Result<(Store, impl FnOnce() + Send + use<F>)> {
         let path = config.data_dir.join(DATABASE_FILE);
-        let db = migrations::open_current(&path)?;
+        let db = open::for_writing(&path)?;
         let (writer, run) = Writer::new(db, config, clock, Box::new(on_commit))?;
         // Opened now, so that reading still works when descriptors have run out.
         let readers = (0..IDLE_READERS).map(|_| Db::open_reader(&path)).collect::<Result<_>>()?;

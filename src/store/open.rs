@@ -1,0 +1,39 @@
+//! Opens the database for writing, at the current format: creates it, upgrades it, or refuses it untouched.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::OpenFlags;
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+
+use super::db::Db;
+use super::format::{APPLICATION_ID, FORMAT, check_format};
+use super::upgrade;
+
+const SCHEMA: &str = include_str!("../../schema.sql");
+
+pub(super) fn for_writing(path: &Path) -> Result<Db> {
+    open(path).with_context(|| format!("cannot open the database {}", path.display()))
+}
+
+fn open(path: &Path) -> Result<Db> {
+    let mut db = Db::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+    // A refused file is not even checkpointed.
+    db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    let format = check_format(&db)?;
+    db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    let mode: String = db.value("PRAGMA journal_mode = WAL", [])?;
+    ensure!(mode == "wal", "its filesystem does not support SQLite's write-ahead log; use a local disk");
+    db.0.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
+         PRAGMA foreign_keys = ON; PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 67108864",
+    )?;
+    match format {
+        0 => db.0.execute_batch(&format!(
+            "BEGIN IMMEDIATE; {SCHEMA}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; COMMIT"
+        ))?,
+        FORMAT => {}
+        older => upgrade::run(&mut db, path, older)?,
+    }
+    Ok(db)
+}
