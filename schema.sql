@@ -1,8 +1,14 @@
--- Redial's database, format 1 (PRAGMA user_version).
+-- Redial's database, format 2 (PRAGMA user_version).
 --
 -- Times are Unix milliseconds. An `id` is its row's creation time shifted left by 20 bits, plus a counter. So rows
 -- are only appended, a time range is an id range, and the public id (`msg_...`) needs no index of its own.
+-- An id follows the wall clock, also when that is set back. So whatever needs the true order of events or deliveries
+-- goes by `seq`, which only rises. Rows from format 1 have the `seq` 0, and their ids order them.
 -- Every child key is indexed: without that, deleting one parent scans the whole child table.
+
+-- One row. No `seq` above this has been handed out. Numbers are reserved in blocks, so few commits write here.
+CREATE TABLE sequence (reserved INTEGER NOT NULL) STRICT;
+INSERT INTO sequence (reserved) VALUES (0);
 
 -- One customer organisation. Row 0 is hidden and owns the operator's operational webhooks.
 CREATE TABLE app (
@@ -40,13 +46,9 @@ CREATE TABLE endpoint (
   healthy_at_ms INTEGER,
   uid TEXT,
   url TEXT NOT NULL,
-  description TEXT NOT NULL,
-  throttle_per_s INTEGER,
-  metadata TEXT NOT NULL,
-  created_by TEXT,
-  secrets TEXT NOT NULL, -- JSON: the current key, and old keys with the end of their grace
-  headers TEXT NOT NULL, -- JSON object
-  updated_at_ms INTEGER NOT NULL
+  updated_at_ms INTEGER NOT NULL,
+  options TEXT NOT NULL DEFAULT '{}',   -- JSON: all that no query needs, such as the description and the throttle
+  credentials BLOB NOT NULL DEFAULT x'' -- JSON: the signing secrets and the custom headers
 ) STRICT;
 CREATE INDEX endpoint_by_app ON endpoint (app_id, state);
 CREATE UNIQUE INDEX endpoint_by_uid ON endpoint (uid, app_id) WHERE uid IS NOT NULL;
@@ -62,7 +64,8 @@ CREATE TABLE event (
   uid TEXT,      -- the publisher's eventId
   channels TEXT, -- JSON array
   is_test INTEGER NOT NULL,
-  content_removed INTEGER NOT NULL DEFAULT 0
+  content_removed INTEGER NOT NULL DEFAULT 0,
+  seq INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX event_by_app ON event (app_id);
 CREATE UNIQUE INDEX event_by_uid ON event (uid, app_id) WHERE uid IS NOT NULL;
@@ -90,7 +93,8 @@ CREATE TABLE delivery (
   attempt_count INTEGER NOT NULL DEFAULT 0,
   replayed INTEGER NOT NULL DEFAULT 0, -- a later delivery of this event to this endpoint exists
   status_code INTEGER,
-  failure TEXT            -- JSON, as endpoint.last_failure
+  failure TEXT,           -- JSON, as endpoint.last_failure
+  seq INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX delivery_by_event ON delivery (event_id);
 CREATE INDEX delivery_by_endpoint ON delivery (endpoint_id);
@@ -163,7 +167,7 @@ CREATE TABLE task (
   epoch INTEGER NOT NULL, -- the endpoint's when the task began
   kind TEXT NOT NULL,
   status TEXT NOT NULL,
-  selection TEXT NOT NULL, -- JSON
+  selection TEXT NOT NULL, -- JSON: which events, and the last that had been stored when the task began
   next_event_id INTEGER NOT NULL,
   done_count INTEGER NOT NULL,
   error TEXT,

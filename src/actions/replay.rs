@@ -8,7 +8,7 @@ use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::ids::{AppId, DeliveryId, TaskId, first_rowid_at};
-use crate::domain::task::{Selection, Task, TaskKind, TaskStatus};
+use crate::domain::task::{Selection, SoFar, Task, TaskKind, TaskStatus};
 use crate::domain::time::{HOUR, Time, in_words};
 use crate::lifecycle::replays;
 use crate::store::{Chore, Db, Tx};
@@ -100,7 +100,7 @@ pub fn count_missed(
     now: Time,
     max_events: usize,
 ) -> Result<(u64, bool)> {
-    let (low, high) = selection.span().rowids();
+    let (low, high) = selection.rowids();
     let (mut next_rowid, mut count) = (Some(low.max(first_rowid_at(now - config.expiry.retention))), 0);
     for _ in 0..max_events.div_ceil(COUNT_STEP_EVENTS) {
         let Some(rowid) = next_rowid else { break };
@@ -136,16 +136,18 @@ pub(super) fn start_task(
     app_id: AppId,
     endpoint: Option<&Endpoint>,
     kind: TaskKind,
-    selection: Selection,
+    mut selection: Selection,
 ) -> Result<Task> {
+    let id = TaskId(tx.mint_rowid());
+    selection.so_far = Some(SoFar { last_rowid: id.0, last_seq: tx.next_seq() });
     let task = Task {
-        id: TaskId(tx.mint_rowid()),
+        id,
         app_id,
         endpoint_id: endpoint.map(|endpoint| endpoint.id),
         epoch: endpoint.map_or(0, |endpoint| endpoint.epoch),
         kind,
         status: TaskStatus::Running,
-        next_event_rowid: selection.span().rowids().0,
+        next_event_rowid: selection.rowids().0,
         selection,
         done_count: 0,
         error: None,

@@ -39,8 +39,14 @@ pub fn start_with(
     tx.require_room()?;
     tx.note_test(endpoint.id)?;
     let labels = Labels::of_type(event_type);
-    let event =
-        Event { id: tx.mint_event_id(), app_id: endpoint.app_id, labels, is_test: true, content_removed: false };
+    let event = Event {
+        id: tx.mint_event_id(),
+        seq: tx.next_seq(),
+        app_id: endpoint.app_id,
+        labels,
+        is_test: true,
+        content_removed: false,
+    };
     tx.insert_event(&event, payload)?;
     let (event_id, endpoint_id, epoch) = (event.id, endpoint.id, endpoint.epoch);
     let delivery_id = tx.insert_delivery(NewDelivery {

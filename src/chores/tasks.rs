@@ -32,7 +32,7 @@ impl Tasks {
 fn advance(tx: &mut Tx, id: TaskId) -> Result<()> {
     let Some(mut task) = tx.task(id)? else { return Ok(()) };
     let (count, next_rowid) = if task.kind == TaskKind::Expunge {
-        erase_step(tx, task.app_id, (task.next_event_rowid, task.last_event_rowid()))?
+        erase_step(tx, task.app_id, (task.next_event_rowid, task.selection.rowids().1))?
     } else {
         let endpoint = task.endpoint_id.map(|id| tx.any_endpoint(id)).transpose()?.flatten();
         // The epoch tells of a pause that is already over, and that cancelled what this task had queued.
@@ -45,7 +45,7 @@ fn advance(tx: &mut Tx, id: TaskId) -> Result<()> {
         };
         tx.require_room()?;
         let rowids =
-            (task.next_event_rowid.max(first_rowid_at(tx.now - tx.config.expiry.retention)), task.last_event_rowid());
+            (task.next_event_rowid.max(first_rowid_at(tx.now - tx.config.expiry.retention)), task.selection.rowids().1);
         let step = replays::pick(tx, &endpoint, task.kind, &task.selection, rowids, STEP_EVENTS)?;
         for event_id in &step.picked {
             replays::queue_again(tx, &endpoint, *event_id, Lane::Bulk)?;

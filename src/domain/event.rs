@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::error::{Error, Result};
-use super::ids::{AppId, EventId};
+use super::ids::{AppId, EventId, Seq};
 use super::names;
 use super::time::Time;
 
@@ -17,6 +17,7 @@ pub const JSON_CONTENT_TYPE: &str = "application/json";
 #[derive(Clone, Debug)]
 pub struct Event {
     pub id: EventId,
+    pub seq: Seq,
     pub app_id: AppId,
     pub labels: Labels,
     pub is_test: bool,

@@ -24,6 +24,10 @@ pub fn time_of(rowid: i64) -> Time {
     Time(rowid >> COUNTER_BITS)
 }
 
+/// A place in the order in which events and deliveries were stored. Unlike a rowid, it never goes back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct Seq(pub i64);
+
 /// Hands out rising rowids that follow the wall clock, also when it is set back.
 pub struct RowidMint {
     last: i64,

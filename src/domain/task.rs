@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::delivery::{DeliveryState, Status, StatusClass};
 use super::endpoint::Subscription;
 use super::event::Event;
-use super::ids::{AppId, EndpointId, TaskId};
+use super::ids::{AppId, EndpointId, Seq, TaskId};
 use super::page::Span;
 use super::time::Time;
 
@@ -35,11 +35,12 @@ pub struct Task {
     pub updated_at: Time,
 }
 
-impl Task {
-    /// Events published after the task began are not its business.
-    pub fn last_event_rowid(&self) -> i64 {
-        self.selection.span().rowids().1.min(self.id.0)
-    }
+/// Marks the events that had been stored at some moment.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SoFar {
+    /// None has a higher one, so a walk can end here.
+    pub last_rowid: i64,
+    pub last_seq: Seq,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -50,6 +51,8 @@ pub struct Selection {
     pub channel: Option<String>,
     pub status: Option<Status>,
     pub status_class: Option<StatusClass>,
+    /// Events published after a task began are not its business.
+    pub so_far: Option<SoFar>,
 }
 
 /// One earlier delivery of an event to the endpoint in question.
@@ -61,8 +64,14 @@ pub struct PastDelivery {
 }
 
 impl Selection {
-    pub fn span(&self) -> Span {
-        Span { since: self.since, until: self.until }
+    /// The lowest and highest rowid of the events to look at.
+    pub fn rowids(&self) -> (i64, i64) {
+        let (low, high) = Span { since: self.since, until: self.until }.rowids();
+        (low, self.so_far.map_or(high, |so_far| high.min(so_far.last_rowid)))
+    }
+
+    pub fn came_in_time(&self, event: &Event) -> bool {
+        self.so_far.is_none_or(|so_far| event.seq <= so_far.last_seq)
     }
 
     /// Whether a replay of this kind sends `event` again. `history` is oldest first.
@@ -87,6 +96,6 @@ impl Selection {
             }),
             TaskKind::Expunge => false,
         };
-        picked && !event.is_test && !event.content_removed
+        picked && self.came_in_time(event) && !event.is_test && !event.content_removed
     }
 }

@@ -22,7 +22,8 @@ pub fn fan_out(tx: &mut Tx, app_id: AppId, labels: Labels, payload: &Payload) ->
             return Ok((id, false));
         }
     }
-    tx.insert_event(&Event { id, app_id, labels, is_test: false, content_removed: false }, payload)?;
+    let seq = tx.next_seq();
+    tx.insert_event(&Event { id, seq, app_id, labels, is_test: false, content_removed: false }, payload)?;
     for endpoint in subscribers {
         let skipped_for = match endpoint.state {
             EndpointState::On => None,

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::domain::access::Role;
 use crate::domain::activity::ActivityType;
+use crate::domain::credentials::Credentials;
 use crate::domain::delivery::{DeliveryState, Lane};
 use crate::domain::endpoint::EndpointState;
 use crate::domain::ids::*;
@@ -46,7 +47,7 @@ macro_rules! word_columns {
     )+};
 }
 
-integer_columns!(Time, AppId, EndpointId, DeliveryId, AttemptId, TaskId, ActivityId, KeyId);
+integer_columns!(Time, Seq, AppId, EndpointId, DeliveryId, AttemptId, TaskId, ActivityId, KeyId);
 word_columns!(EndpointState, DeliveryState, ActivityType, TaskKind, TaskStatus, Role, Alert);
 
 impl ToSql for Lane {
@@ -59,6 +60,21 @@ impl FromSql for Lane {
     fn column_result(value: ValueRef) -> FromSqlResult<Self> {
         let number = value.as_i64()?;
         Lane::ALL.into_iter().find(|lane| *lane as i64 == number).ok_or(FromSqlError::OutOfRange(number))
+    }
+}
+
+/// Every read and write of credentials passes through these two.
+impl ToSql for Credentials {
+    fn to_sql(&self, assign: Assign) -> Result<()> {
+        serde_json::to_vec(self)
+            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?
+            .into_sql(assign)
+    }
+}
+
+impl FromSql for Credentials {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        serde_json::from_slice(value.as_blob()?).map_err(FromSqlError::other)
     }
 }
 

@@ -10,9 +10,10 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row};
 
 use super::effects::Effects;
+use super::sequence::Sequence;
 use crate::config::Config;
 use crate::domain::error::{Error, Result};
-use crate::domain::ids::RowidMint;
+use crate::domain::ids::{RowidMint, Seq};
 use crate::domain::page::PageRequest;
 use crate::domain::time::Time;
 
@@ -99,12 +100,17 @@ pub struct Tx<'a> {
     pub effects: Effects,
     pub(super) db: &'a Db,
     pub(super) rowids: &'a mut RowidMint,
+    pub(super) sequence: &'a mut Sequence,
     pub(super) room_bytes: u64,
 }
 
 impl Tx<'_> {
     pub fn mint_rowid(&mut self) -> i64 {
         self.rowids.next(self.now)
+    }
+
+    pub fn next_seq(&mut self) -> Seq {
+        self.sequence.next()
     }
 
     /// Refuses new work while there is still space to finish and sweep the old.

@@ -197,6 +197,7 @@ impl Db {
 impl Tx<'_> {
     pub fn insert_delivery(&mut self, new: NewDelivery) -> Result<DeliveryId> {
         let id = DeliveryId(self.mint_rowid());
+        let seq = self.next_seq();
         let due_at: Option<Time> = new.skipped_for.is_none().then_some(self.now);
         let state = if due_at.is_some() { DeliveryState::Queued } else { DeliveryState::Skipped };
         let epoch = if new.lane == Lane::Test { TEST_EPOCH } else { new.epoch };
@@ -206,10 +207,11 @@ impl Tx<'_> {
             self.run(sql, (new.event_id.rowid, new.endpoint_id))?;
         }
         self.run(
-            "INSERT INTO delivery (id, event_id, endpoint_id, epoch, lane, due_at_ms, state, manual, failure)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO delivery (id, seq, event_id, endpoint_id, epoch, lane, due_at_ms, state, manual, failure)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 id,
+                seq,
                 new.event_id.rowid,
                 new.endpoint_id,
                 epoch,

@@ -4,8 +4,7 @@ use rusqlite::Row;
 
 use super::columns::{Columns, Json};
 use super::db::{Db, RowResult, Tx, order_and_limit};
-use crate::domain::credentials::Credentials;
-use crate::domain::endpoint::{Endpoint, EndpointOptions, EndpointProfile, Subscriber, Subscription};
+use crate::domain::endpoint::{Endpoint, EndpointProfile, Subscriber, Subscription};
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::{AppId, EndpointId};
 use crate::domain::page::{Page, PageRequest, Span};
@@ -15,9 +14,8 @@ use crate::domain::time::Time;
 macro_rules! select_endpoints {
     ($rest:literal) => {
         concat!(
-            "SELECT id, app_id, state, epoch, uid, url, event_types, channels, description, throttle_per_s, metadata,
-                    created_by, secrets, headers, failure_count, failing_since_ms, warned, last_failure, healthy_at_ms,
-                    updated_at_ms
+            "SELECT id, app_id, state, epoch, uid, url, event_types, channels, options, credentials,
+                    failure_count, failing_since_ms, warned, last_failure, healthy_at_ms, updated_at_ms
              FROM endpoint WHERE ",
             $rest
         )
@@ -35,14 +33,9 @@ fn endpoint(row: &Row) -> RowResult<Endpoint> {
             uid: c.take()?,
             url: c.take()?,
             subscription: Subscription { event_types: c.json()?, channels: c.json()? },
-            options: EndpointOptions {
-                description: c.take()?,
-                throttle_per_s: c.take()?,
-                metadata: c.json()?,
-                created_by: c.take()?,
-            },
+            options: c.json()?,
         },
-        credentials: Credentials { secrets: c.json()?, headers: c.json()? },
+        credentials: c.take()?,
         streak: Streak { count: c.take()?, since: c.take()?, warned: c.take()?, last_failure: c.json()? },
         healthy_at: c.take()?,
         updated_at: c.take()?,
@@ -142,12 +135,12 @@ impl Tx<'_> {
             return Err(Error::conflict("Another endpoint of this app has this uid."));
         }
         self.run(
-            "INSERT INTO endpoint (id, app_id, state, epoch, uid, url, description, event_types, channels,
-               throttle_per_s, metadata, created_by, secrets, headers, updated_at_ms, failure_count, warned)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, 0, 0)
+            "INSERT INTO endpoint (id, app_id, state, epoch, uid, url, event_types, channels, options, credentials,
+               updated_at_ms, failure_count, warned)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, 0, 0)
              ON CONFLICT (id) DO UPDATE SET
-               (state, epoch, uid, url, description, event_types, channels, throttle_per_s, metadata, created_by,
-                secrets, headers, updated_at_ms) = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)",
+               (state, epoch, uid, url, event_types, channels, options, credentials, updated_at_ms)
+               = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
             (
                 endpoint.id,
                 endpoint.app_id,
@@ -155,14 +148,10 @@ impl Tx<'_> {
                 endpoint.epoch,
                 &profile.uid,
                 &profile.url,
-                &profile.options.description,
                 Json(&profile.subscription.event_types),
                 Json(&profile.subscription.channels),
-                profile.options.throttle_per_s,
-                Json(&profile.options.metadata),
-                &endpoint.profile.options.created_by,
-                Json(&endpoint.credentials.secrets),
-                Json(&endpoint.credentials.headers),
+                Json(&profile.options),
+                &endpoint.credentials,
                 endpoint.updated_at,
             ),
         )?;

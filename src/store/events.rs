@@ -13,7 +13,7 @@ use crate::domain::page::{Page, PageRequest, Span};
 /// Of `event e`, as `take_event` reads them.
 macro_rules! event_columns {
     () => {
-        "e.id, e.nonce, e.app_id, e.type, e.uid, e.channels, e.is_test, e.content_removed"
+        "e.id, e.nonce, e.seq, e.app_id, e.type, e.uid, e.channels, e.is_test, e.content_removed"
     };
 }
 pub(super) use event_columns;
@@ -38,6 +38,7 @@ pub struct EventFilter {
 pub(super) fn take_event(c: &mut Columns) -> RowResult<Event> {
     Ok(Event {
         id: EventId { rowid: c.take()?, nonce: c.take()? },
+        seq: c.take()?,
         app_id: c.take()?,
         labels: Labels { event_type: c.take()?, uid: c.take()?, channels: c.json()? },
         is_test: c.take()?,
@@ -128,10 +129,11 @@ impl Tx<'_> {
     pub fn insert_event(&mut self, event: &Event, payload: &Payload) -> Result<()> {
         let labels = &event.labels;
         self.run(
-            "INSERT INTO event (id, nonce, app_id, type, uid, channels, is_test) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO event (id, nonce, seq, app_id, type, uid, channels, is_test) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 event.id.rowid,
                 event.id.nonce,
+                event.seq,
                 event.app_id,
                 &labels.event_type,
                 &labels.uid,

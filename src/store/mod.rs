@@ -18,6 +18,7 @@ mod open;
 mod operations;
 mod queue;
 mod receipts;
+mod sequence;
 mod space;
 mod sweep;
 mod tallies;

@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::db::{Db, Tx};
 use super::effects::Effects;
+use super::sequence::Sequence;
 use super::space::Space;
 use super::wal::Wal;
 use crate::clock::Clock;
@@ -82,6 +83,7 @@ impl Writer {
     ) -> anyhow::Result<(Writer, impl FnOnce() + Send)> {
         let shared = Arc::new(Shared { backlog: db.count_open()?.into(), ..Shared::default() });
         let thread = WriterThread {
+            sequence: Sequence::resume(&db)?,
             rowids: RowidMint::after(db.newest_rowid()?),
             wal: Wal::watch(&mut db, &config.data_dir.join(super::DATABASE_FILE))?,
             space: Space::new(&config),
@@ -152,6 +154,7 @@ struct WriterThread {
     clock: Arc<dyn Clock>,
     on_commit: Box<dyn Fn(&Effects) + Send>,
     rowids: RowidMint,
+    sequence: Sequence,
     wal: Wal,
     space: Space,
 }
@@ -205,8 +208,15 @@ impl WriterThread {
         for command in batch {
             db.run("SAVEPOINT command", [])?;
             let now = self.clock.now();
-            let mut tx =
-                Tx { db, now, config: &self.config, effects: Effects::default(), rowids: &mut self.rowids, room_bytes };
+            let mut tx = Tx {
+                db,
+                now,
+                config: &self.config,
+                effects: Effects::default(),
+                rowids: &mut self.rowids,
+                sequence: &mut self.sequence,
+                room_bytes,
+            };
             let keep = command.run(&mut tx);
             // SQLite answers a full or failing disk by rolling the whole transaction back.
             if db.0.is_autocommit() {
@@ -220,7 +230,7 @@ impl WriterThread {
             db.run("RELEASE command", [])?;
         }
         db.add_tallies(&effects.tallies)?;
-        db.run("COMMIT", [])?;
+        self.sequence.commit_with(db, || db.run("COMMIT", []).map(drop))?;
         Ok(effects)
     }
 

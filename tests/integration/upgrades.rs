@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn home_with_format_1(settings: &str) -> Home {
+pub fn home_with_format_1(settings: &str) -> Home {
     let home = Home::new(settings);
     fs::create_dir(home.path("data")).unwrap();
     fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.db"), home.path("data/redial.db")).unwrap();

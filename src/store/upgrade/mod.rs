@@ -3,6 +3,7 @@
 //! A snapshot comes first, and all steps then share one transaction. So wherever the process is killed, the database
 //! is still of its old format and whole, and the next start begins again.
 
+mod format_2;
 mod report;
 
 use std::path::Path;
@@ -20,7 +21,7 @@ use super::space::DiskUse;
 type Step = (&'static str, fn(&Db) -> Result<()>);
 
 /// Item n leads from format n + 1 to n + 2. With each, `schema.sql` changes to match.
-const UPGRADES: [&[Step]; FORMAT - 1] = [];
+const UPGRADES: [&[Step]; FORMAT - 1] = [format_2::STEPS];
 const SQL_STEPS_PER_REPORT: i32 = 100_000;
 
 pub(super) fn run(db: &mut Db, path: &Path, from: usize) -> Result<()> {

@@ -107,7 +107,7 @@ pub fn bulk(call: &Call) -> Result<Response> {
     start(
         call,
         TaskKind::BulkReplay,
-        Selection { since: Some(since), until, event_types, channel, status, status_class },
+        Selection { since: Some(since), until, event_types, channel, status, status_class, so_far: None },
     )
 }
 

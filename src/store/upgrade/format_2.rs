@@ -1,0 +1,55 @@
+//! From format 1 to format 2. No row of the history is rewritten, though SQLite reads each table that gains a column.
+//!
+//! The documents are spelt out here rather than made from today's types, which may change.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Step;
+use crate::store::columns::{Columns, Json};
+use crate::store::db::Db;
+
+pub const STEPS: &[Step] = &[
+    ("converting endpoints", gather_endpoint_documents),
+    ("numbering events", |db| Ok(db.0.execute_batch("ALTER TABLE event ADD COLUMN seq INTEGER NOT NULL DEFAULT 0")?)),
+    ("numbering deliveries", |db| {
+        Ok(db.0.execute_batch("ALTER TABLE delivery ADD COLUMN seq INTEGER NOT NULL DEFAULT 0")?)
+    }),
+    ("starting the sequence", start_sequence),
+];
+
+fn gather_endpoint_documents(db: &Db) -> Result<()> {
+    const OLD_COLUMNS: [&str; 6] = ["description", "throttle_per_s", "metadata", "created_by", "secrets", "headers"];
+    db.0.execute_batch(
+        "ALTER TABLE endpoint ADD COLUMN options TEXT NOT NULL DEFAULT '{}';
+         ALTER TABLE endpoint ADD COLUMN credentials BLOB NOT NULL DEFAULT x''",
+    )?;
+    let select = format!("SELECT {} FROM endpoint WHERE id = ?", OLD_COLUMNS.join(", "));
+    for id in db.values::<i64>("SELECT id FROM endpoint", [])? {
+        let (options, credentials) = db.0.prepare_cached(&select)?.query_row([id], |row| {
+            let c = &mut Columns::of(row);
+            let options = json!({
+                "description": c.take::<String>()?,
+                "throttle_per_s": c.take::<Option<u32>>()?,
+                "metadata": c.json::<Value>()?,
+                "created_by": c.take::<Option<String>>()?,
+            });
+            Ok((options, json!({ "secrets": c.json::<Value>()?, "headers": c.json::<Value>()? })))
+        })?;
+        let sql = "UPDATE endpoint SET options = ?, credentials = ? WHERE id = ?";
+        db.run(sql, (Json(options), serde_json::to_vec(&credentials)?, id))?;
+    }
+    for column in OLD_COLUMNS {
+        db.0.execute_batch(&format!("ALTER TABLE endpoint DROP COLUMN {column}"))?;
+    }
+    Ok(())
+}
+
+/// All that format 1 stored has the number 0. A task that is under way keeps the end that it had, its own id.
+fn start_sequence(db: &Db) -> Result<()> {
+    Ok(db.0.execute_batch(
+        "CREATE TABLE sequence (reserved INTEGER NOT NULL) STRICT;
+         INSERT INTO sequence (reserved) VALUES (0);
+         UPDATE task SET selection = json_set(selection, '$.so_far', json_object('last_rowid', id, 'last_seq', 0))",
+    )?)
+}
