@@ -19,7 +19,7 @@ CREATE TABLE app (
   metadata TEXT NOT NULL,     -- JSON object of strings
   admin_emails TEXT NOT NULL, -- JSON array
   api_access INTEGER NOT NULL,
-  -- Deliveries made up to this time outstayed `expire_held_after` while access was off.
+  -- Deliveries made up to this time outstayed `expire_held_after` while access was off. NULL once they have expired.
   expired_through_ms INTEGER,
   updated_at_ms INTEGER NOT NULL,
   -- Hidden at once; a chore then removes the data in small steps.

@@ -8,7 +8,7 @@ use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::ids::{AppId, DeliveryId, TaskId, first_rowid_at};
-use crate::domain::task::{Selection, SoFar, Task, TaskKind, TaskStatus};
+use crate::domain::task::{Selection, Task, TaskKind, TaskStatus};
 use crate::domain::time::{HOUR, Time, in_words};
 use crate::lifecycle::replays;
 use crate::store::{Chore, Db, Tx};
@@ -138,10 +138,9 @@ pub(super) fn start_task(
     kind: TaskKind,
     mut selection: Selection,
 ) -> Result<Task> {
-    let id = TaskId(tx.mint_rowid());
-    selection.so_far = Some(SoFar { last_rowid: id.0, last_seq: tx.next_seq() });
+    selection.so_far = Some(tx.events_so_far()?);
     let task = Task {
-        id,
+        id: TaskId(tx.mint_rowid()),
         app_id,
         endpoint_id: endpoint.map(|endpoint| endpoint.id),
         epoch: endpoint.map_or(0, |endpoint| endpoint.epoch),

@@ -2,6 +2,7 @@
 
 use super::Pass;
 use crate::config::Config;
+use crate::domain::app::App;
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::Result;
 use crate::domain::ids::{AppId, EndpointId, last_rowid_at};
@@ -30,8 +31,19 @@ impl Expiry {
             }
             self.remaining.pop();
         }
+        forget_spent_cutoffs(store)?;
         warn_step(store, config, now)
     }
+}
+
+/// An app's cutoff is a time. Kept any longer, it would catch new deliveries once the clock was set back.
+fn forget_spent_cutoffs(store: &Store) -> Result<()> {
+    if store.read(|db| db.apps_done_expiring())?.is_empty() {
+        return Ok(());
+    }
+    store.write(|tx| {
+        tx.apps_done_expiring()?.into_iter().try_for_each(|app| tx.save_app(&App { expired_through: None, ..app }))
+    })
 }
 
 /// Whether there is more at once. Under steady load a few rows are always coming of age; those wait for the next round.

@@ -32,7 +32,7 @@ impl Tasks {
 fn advance(tx: &mut Tx, id: TaskId) -> Result<()> {
     let Some(mut task) = tx.task(id)? else { return Ok(()) };
     let (count, next_rowid) = if task.kind == TaskKind::Expunge {
-        erase_step(tx, task.app_id, (task.next_event_rowid, task.selection.rowids().1))?
+        erase_step(tx, task.app_id, &task.selection, task.next_event_rowid)?
     } else {
         let endpoint = task.endpoint_id.map(|id| tx.any_endpoint(id)).transpose()?.flatten();
         // The epoch tells of a pause that is already over, and that cancelled what this task had queued.

@@ -60,6 +60,17 @@ impl Db {
         Ok(page.page(self.all(&format!("{sql} {}", order_and_limit(page, "id")), (low.max(1), high, search), app)?))
     }
 
+    /// Those with an `expired_through` that no open delivery falls under any more.
+    pub fn apps_done_expiring(&self) -> Result<Vec<App>> {
+        let sql = select_apps!(
+            "expired_through_ms IS NOT NULL AND NOT EXISTS (
+               SELECT 1 FROM endpoint p CROSS JOIN delivery d INDEXED BY delivery_open ON d.endpoint_id = p.id
+               WHERE p.app_id = app.id AND d.due_at_ms IS NOT NULL AND d.id >> 20 <= expired_through_ms
+             )"
+        );
+        self.all(sql, [], app)
+    }
+
     pub fn deleted_app(&self) -> Result<Option<AppId>> {
         self.first("SELECT id FROM app WHERE deleted", [], |row| row.get(0))
     }

@@ -80,7 +80,7 @@ impl Db {
 
     /// Oldest first.
     pub fn deliveries_of(&self, event_id: EventId) -> Result<Vec<Delivery>> {
-        self.all(select_deliveries!("d.event_id = ? ORDER BY d.id"), [event_id.rowid], delivery)
+        self.all(select_deliveries!("d.event_id = ? ORDER BY d.seq, d.id"), [event_id.rowid], delivery)
     }
 
     /// Oldest first.
@@ -89,7 +89,7 @@ impl Db {
             "SELECT coalesce(c.state, d.state), d.attempt_count, d.status_code
              FROM delivery d INDEXED BY delivery_by_event",
             join_closure!(),
-            "WHERE d.event_id = ? AND d.endpoint_id = ? ORDER BY d.id"
+            "WHERE d.event_id = ? AND d.endpoint_id = ? ORDER BY d.seq, d.id"
         );
         self.all(sql, (event_id.rowid, endpoint_id), |row| {
             Ok(PastDelivery { state: row.get(0)?, attempt_count: row.get(1)?, status_code: row.get(2)? })

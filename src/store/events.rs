@@ -9,6 +9,7 @@ use crate::domain::error::{Error, Result};
 use crate::domain::event::{Event, Labels, Payload};
 use crate::domain::ids::{AppId, EventId, rowid_in};
 use crate::domain::page::{Page, PageRequest, Span};
+use crate::domain::task::SoFar;
 
 /// Of `event e`, as `take_event` reads them.
 macro_rules! event_columns {
@@ -124,6 +125,10 @@ impl Db {
 impl Tx<'_> {
     pub fn mint_event_id(&mut self) -> EventId {
         EventId { rowid: self.mint_rowid(), nonce: rand::random() }
+    }
+
+    pub fn events_so_far(&mut self) -> Result<SoFar> {
+        Ok(SoFar { last_rowid: self.value("SELECT coalesce(max(id), 0) FROM event", [])?, last_seq: self.next_seq() })
     }
 
     pub fn insert_event(&mut self, event: &Event, payload: &Payload) -> Result<()> {

@@ -9,6 +9,7 @@ mod api;
 mod backups;
 mod chores;
 mod cli;
+mod clock_set_back;
 mod crashes;
 mod failing;
 mod faults;
