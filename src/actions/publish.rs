@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Engine, apps};
+use crate::domain::access::Caller;
 use crate::domain::app::AppProfile;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::{Labels, Payload};
@@ -56,6 +57,7 @@ pub enum Mode {
 /// Returns once the events and their deliveries are synced to disk.
 pub fn publish(
     engine: &Engine,
+    caller: &Caller,
     events: Vec<Incoming>,
     mode: Mode,
     key: Option<IdempotencyKey>,
@@ -84,7 +86,10 @@ pub fn publish(
         let number_at = |start: usize| i64::from_le_bytes(std::array::from_fn(|offset| entry[start + offset]));
         let (id, fate) = (EventId { rowid: number_at(0), nonce: number_at(8) }, FATES[usize::from(entry[16])]);
         let first = if fate == Fate::Duplicate || (fate == Fate::Stored && is_repeat) {
-            let load = |db: &Db| (loaded_bytes < MAX_LOADED_BYTES).then(|| db.payload(id)).transpose();
+            let load = |db: &Db| match (loaded_bytes < MAX_LOADED_BYTES).then(|| db.payload(id)).transpose()? {
+                Some(Some(stored)) => Ok(caller.view_repeated_payload(stored, &event.payload).map(Some)),
+                left_out_or_expunged => Ok::<_, Error>(left_out_or_expunged),
+            };
             engine
                 .store
                 .read(|db| db.event_by_rowid(id.rowid)?.map(|first| Ok((first.labels, load(db)?))).transpose())?

@@ -52,7 +52,7 @@ impl Sender {
             .and_then(|request| signing::sign(request, claim, &target.endpoint, &self.config.headers, started_at))
             .map_err(ureq::Error::from)
             .and_then(|request| self.client.exchange(&target.agent, &request));
-        match verdict::judge(exchanged, &self.config.delivery, self.clock.now()) {
+        match verdict::judge(exchanged, &target.endpoint.credentials, &self.config.delivery, self.clock.now()) {
             Ok(verdict) => self.conclude(job, verdict, started_at, started.elapsed()),
             Err(cause) => Outcome::Deferred { our_fault: Some(cause) },
         }

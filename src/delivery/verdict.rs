@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::connection::Fault;
 use super::exchange::{MAX_REPLY_BYTES, Reply};
 use crate::config::DeliveryConfig;
+use crate::domain::credentials::Credentials;
 use crate::domain::failure::{Failure, FailureReason};
+use crate::domain::masking;
 use crate::domain::time::Time;
 
 const KEPT_REPLY_CHARS: usize = 2000;
@@ -14,7 +16,7 @@ const KEPT_REPLY_CHARS: usize = 2000;
 #[derive(Default)]
 pub struct Verdict {
     pub status_code: Option<u16>,
-    /// The start of the reply.
+    /// The start of the reply, with the endpoint's credentials masked.
     pub excerpt: String,
     pub retry_after: Option<Duration>,
     pub failure: Option<Failure>,
@@ -28,14 +30,19 @@ impl From<Failure> for Verdict {
 }
 
 /// The error is what we ourselves lacked, for which the endpoint is not judged.
-pub fn judge(exchanged: Result<Reply, ureq::Error>, config: &DeliveryConfig, now: Time) -> Result<Verdict, String> {
+pub fn judge(
+    exchanged: Result<Reply, ureq::Error>,
+    credentials: &Credentials,
+    config: &DeliveryConfig,
+    now: Time,
+) -> Result<Verdict, String> {
     match exchanged {
-        Ok(reply) => Ok(judge_reply(reply, config, now)),
+        Ok(reply) => Ok(judge_reply(reply, credentials, config, now)),
         Err(error) => explain(error, config.timeout).map(Verdict::from),
     }
 }
 
-fn judge_reply(mut reply: Reply, config: &DeliveryConfig, now: Time) -> Verdict {
+fn judge_reply(reply: Reply, credentials: &Credentials, config: &DeliveryConfig, now: Time) -> Verdict {
     let timed_out = reply.unfinished.as_ref().is_some_and(is_timeout);
     let flaw = match reply.unfinished {
         _ if reply.body.len() > MAX_REPLY_BYTES => Some(FailureReason::ReplyTooLarge.into()),
@@ -43,10 +50,11 @@ fn judge_reply(mut reply: Reply, config: &DeliveryConfig, now: Time) -> Verdict 
         Some(_) => Some(Failure::from(FailureReason::ConnectionFailed).with_detail("the reply was cut short")),
         None => None,
     };
-    reply.body.truncate(char::MAX_LEN_UTF8 * KEPT_REPLY_CHARS);
+    // Masked before it is cut, or the cut could leave the start of a credential.
+    let masked = masking::mask(&String::from_utf8_lossy(&reply.body), &credentials.texts());
     Verdict {
         status_code: Some(reply.status_code),
-        excerpt: String::from_utf8_lossy(&reply.body).chars().take(KEPT_REPLY_CHARS).collect(),
+        excerpt: masked.chars().take(KEPT_REPLY_CHARS).collect(),
         retry_after: reply.retry_after.and_then(|text| parse_retry_after(text.trim(), now)),
         failure: Failure::of_status(reply.status_code).or(flaw.filter(|_| config.strict_reply)),
         timed_out,

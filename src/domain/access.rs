@@ -13,6 +13,9 @@ pub const CONSOLE_TOKEN_PREFIX: &str = "rdc_";
 /// The session id of a portal link that the operator opened from the console.
 pub const CONSOLE_LINK_LABEL: &str = "redial-console";
 
+/// In the activity log, the name of the key follows in brackets.
+pub const OPERATOR: &str = "operator";
+
 pub type TokenDigest = [u8; 32];
 
 pub fn new_token(prefix: &str) -> String {
@@ -55,9 +58,9 @@ impl Caller {
     /// The name in the activity log.
     pub fn actor(&self) -> String {
         match self {
-            Caller::Operator(key) => format!("operator ({})", key.name),
+            Caller::Operator(key) => format!("{OPERATOR} ({})", key.name),
             Caller::Customer(grant) if grant.label.as_deref() == Some(CONSOLE_LINK_LABEL) => {
-                "operator (console)".into()
+                format!("{OPERATOR} (console)")
             }
             Caller::Customer(grant) => grant.user_email.clone().unwrap_or_else(|| "portal".into()),
         }

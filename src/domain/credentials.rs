@@ -1,5 +1,7 @@
 //! What an endpoint's requests prove themselves with.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::headers::CustomHeaders;
@@ -19,4 +21,29 @@ impl Default for Credentials {
     fn default() -> Credentials {
         Credentials { secrets: Secrets::new(Secret::generate()), headers: CustomHeaders::default() }
     }
+}
+
+impl Credentials {
+    /// Every text that a reply must not give away. Any custom header may hold a password.
+    pub fn texts(&self) -> Vec<String> {
+        let mut texts: Vec<_> = self.secrets.all().map(Secret::in_base64).collect();
+        for (name, value) in self.headers.iter() {
+            texts.push(value.into());
+            texts.extend(parts_of(name, value));
+        }
+        texts
+    }
+}
+
+/// What a server may take out of a header before it echoes it: a token, a password, one cookie.
+fn parts_of(name: &str, value: &str) -> Vec<String> {
+    if name.eq_ignore_ascii_case("cookie") {
+        return cookie::Cookie::split_parse(value).flatten().map(|cookie| cookie.value().into()).collect();
+    }
+    let Some((_scheme, token)) = value.split_once(' ') else { return Vec::new() };
+    let token = token.trim();
+    let login = BASE64_STANDARD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    // Some services put the key in the user's name.
+    let login_parts = login.iter().filter_map(|login| login.split_once(':')).flat_map(<[&str; 2]>::from);
+    login_parts.chain([token]).map(String::from).collect()
 }

@@ -37,6 +37,7 @@ pub mod failure;
 pub mod headers;
 pub mod holds;
 pub mod ids;
+pub mod masking;
 pub mod names;
 pub mod notice;
 pub mod outage;

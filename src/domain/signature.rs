@@ -28,7 +28,11 @@ impl Secret {
     }
 
     pub fn reveal(&self) -> String {
-        format!("{PREFIX}{}", BASE64_STANDARD.encode(&self.0))
+        format!("{PREFIX}{}", self.in_base64())
+    }
+
+    pub fn in_base64(&self) -> String {
+        BASE64_STANDARD.encode(&self.0)
     }
 
     fn mac(&self, id: &str, timestamp_s: i64, body: &[u8]) -> Hmac<Sha256> {
@@ -102,6 +106,11 @@ impl Secrets {
             return Err(Error::rate_limited(&why, first_end.since(now)));
         }
         Ok(())
+    }
+
+    /// The current one and the old ones.
+    pub fn all(&self) -> impl Iterator<Item = &Secret> {
+        std::iter::once(&self.current).chain(self.retired.iter().map(|(secret, _)| secret))
     }
 
     /// When the last old key stops signing.

@@ -1,12 +1,14 @@
 //! What a caller may see of a record. The API's answers and the portal's pages take their fields from here, so a
 //! rule is stated once.
 
-use super::access::Caller;
+use super::access::{Caller, OPERATOR, Role};
 use super::activity::Activity;
 use super::app::App;
 use super::delivery::Attempt;
 use super::endpoint::Endpoint;
+use super::event::Payload;
 use super::headers::is_sensitive;
+use super::masking;
 
 /// A record less what one caller may not see. Only this module makes one, so an answer that takes it cannot leak.
 pub struct Seen<Record>(Record);
@@ -26,20 +28,39 @@ impl<Record> std::ops::Deref for Seen<Record> {
 }
 
 impl Caller {
-    pub fn view_app(&self, app: App) -> Seen<App> {
+    pub fn view_app(&self, mut app: App) -> Seen<App> {
+        if !self.is_operator() {
+            app.profile.metadata.clear();
+            app.profile.admin_emails.clear();
+        }
         Seen(app)
     }
 
     /// Each custom header's name, with its value unless that is hidden.
     pub fn view_headers<'a>(&self, endpoint: &'a Endpoint) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
-        endpoint.credentials.headers.iter().map(|(name, value)| (name, Some(value).filter(|_| !is_sensitive(name))))
+        // No list of names can tell which headers hold a password, so a read-only link sees no value at all.
+        let hides_all = self.is_read_only();
+        let headers = endpoint.credentials.headers.iter();
+        headers.map(move |(name, value)| (name, Some(value).filter(|_| !hides_all && !is_sensitive(name))))
     }
 
-    pub fn view_attempt(&self, attempt: Attempt, _its_endpoint: &Endpoint) -> Seen<Attempt> {
+    /// Replies are masked before they are stored, but those from format 1 were not.
+    pub fn view_attempt(&self, mut attempt: Attempt, its_endpoint: &Endpoint) -> Seen<Attempt> {
+        attempt.exchange.reply = masking::mask(&attempt.exchange.reply, &its_endpoint.credentials.texts());
         Seen(attempt)
     }
 
-    pub fn view_activity(&self, entry: Activity) -> Seen<Activity> {
+    pub fn view_activity(&self, mut entry: Activity) -> Seen<Activity> {
+        if !self.is_operator() && entry.actor.starts_with(&format!("{OPERATOR} (")) {
+            entry.actor = OPERATOR.into();
+        }
         Seen(entry)
+    }
+
+    /// The stored payload, in the answer to a publish that repeats its event. A publish key reads no payload, so it
+    /// gets back only one that it has just sent itself.
+    pub fn view_repeated_payload(&self, stored: Payload, sent: &Payload) -> Option<Payload> {
+        let only_publishes = matches!(self, Caller::Operator(key) if key.role == Role::Publish);
+        (!only_publishes || stored.body == sent.body).then_some(stored)
     }
 }

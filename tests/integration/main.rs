@@ -15,6 +15,7 @@ mod failing;
 mod faults;
 mod front_door;
 mod isolation;
+mod leaks;
 mod mail;
 mod model;
 mod pages;

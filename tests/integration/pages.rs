@@ -8,7 +8,7 @@ use crate::support::*;
 const OWN_ORIGIN: &str = "Origin: http://redial.test\r\n";
 const MARKUP: &str = "</textarea></pre>\"'><script>alert(1)</script>";
 
-struct Browser {
+pub struct Browser {
     api: Api,
     cookie: String,
 }
@@ -21,11 +21,11 @@ impl Browser {
         }
     }
 
-    fn customer(api: &Api, app: &str, options: serde_json::Value) -> Browser {
+    pub fn customer(api: &Api, app: &str, options: serde_json::Value) -> Browser {
         Browser::from_reply(api, &follow_link(api, app, options))
     }
 
-    fn operator(api: &Api) -> Browser {
+    pub fn operator(api: &Api) -> Browser {
         Browser::from_reply(
             api,
             &api.connect().request("POST /console/sign-in", OWN_ORIGIN, &format!("key=+{}%0A", api.token)).unwrap(),
@@ -37,11 +37,11 @@ impl Browser {
         self.api.connect().request(&format!("{method} {path}"), &format!("{}{headers}", self.cookie), &form).unwrap()
     }
 
-    fn get(&self, path: &str) -> Message {
+    pub fn get(&self, path: &str) -> Message {
         self.send("GET", path, "", &[])
     }
 
-    fn post(&self, path: &str, fields: &[(&str, &str)]) -> Message {
+    pub fn post(&self, path: &str, fields: &[(&str, &str)]) -> Message {
         self.send("POST", path, OWN_ORIGIN, fields)
     }
 }

@@ -149,7 +149,8 @@ fn view(Accepted { id, fate, labels, content }: Accepted, with_content: bool) ->
 pub fn one(call: &Call) -> Result<Response> {
     let with_content = call.query().flag("with_content", true)?;
     let event = call.body::<MessageIn>()?.checked(call.scope.param("app").into(), &call.engine.config)?;
-    let accepted = publish(call.engine, vec![event], Mode::Single, call.idempotency_key())?.remove(0);
+    let accepted =
+        publish(call.engine, &call.scope.caller, vec![event], Mode::Single, call.idempotency_key())?.remove(0);
     Response::json(202, &view(accepted, with_content)?)
 }
 
@@ -166,7 +167,7 @@ pub fn batch(call: &Call) -> Result<Response> {
         })
     };
     let events = body.events.into_iter().enumerate().map(check).collect::<Result<_>>()?;
-    let accepted = publish(call.engine, events, Mode::Batch, call.idempotency_key())?;
+    let accepted = publish(call.engine, &call.scope.caller, events, Mode::Batch, call.idempotency_key())?;
     Response::json(
         202,
         &BatchOut { data: accepted.into_iter().map(|each| view(each, with_content)).collect::<Result<_>>()? },
