@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
 use super::{Engine, apps};
 use crate::domain::access::Caller;
 use crate::domain::app::AppProfile;
@@ -23,6 +26,8 @@ pub struct Incoming {
     pub payload: Payload,
 }
 
+type BatchDigest = [u8; 16];
+
 /// Receipts store these by position. Only ever append.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
@@ -34,8 +39,9 @@ pub enum Fate {
 }
 
 const FATES: [Fate; 5] = [Fate::Stored, Fate::NoSubscriber, Fate::Duplicate, Fate::UnknownApp, Fate::AccessOff];
-/// Rowid, nonce and fate. The payload is not stored a second time.
-const RECEIPT_BYTES: usize = 17;
+/// A receipt has this much for each event: rowid, nonce and fate. The payload is not stored a second time. A batch's
+/// receipt ends with its digest, which is shorter than an entry; those of format 1 have none.
+const ENTRY_BYTES: usize = 17;
 /// A small batch of repeats could otherwise ask for a thousand large payloads back.
 const MAX_LOADED_BYTES: usize = 8 << 20;
 
@@ -62,13 +68,17 @@ pub fn publish(
     mode: Mode,
     key: Option<IdempotencyKey>,
 ) -> Result<Vec<Accepted>> {
-    let (started, events) = (Instant::now(), Arc::new(events));
+    let started = Instant::now();
+    let digest = (mode == Mode::Batch && key.is_some()).then(|| digest_of(&events));
+    let events = Arc::new(events);
     let to_store = events.clone();
     let (receipt, is_repeat) = engine.store.write(move |tx| {
         let mut is_repeat = true;
         let receipt = tx.once(key.as_ref(), |tx| {
             is_repeat = false;
-            store_all(tx, &to_store, mode)
+            let mut receipt = store_all(tx, &to_store, mode)?;
+            receipt.extend(digest.iter().flatten());
+            Ok(receipt)
         })?;
         Ok((receipt, is_repeat))
     })?;
@@ -77,12 +87,13 @@ pub fn publish(
         engine.metrics.events_accepted.inc_by(events.len() as u64);
     }
 
-    let (entries, _) = receipt.as_chunks::<RECEIPT_BYTES>();
-    if entries.len() != events.len() {
+    let (entries, first_digest) = receipt.as_chunks::<ENTRY_BYTES>();
+    let differs = !first_digest.is_empty() && digest.is_some_and(|digest| digest != first_digest);
+    if differs || entries.len() != events.len() {
         return Err(Error::conflict("This idempotency key was used for a different batch."));
     }
     let mut loaded_bytes = 0;
-    let answer = |(entry, event): (&[u8; RECEIPT_BYTES], &Incoming)| {
+    let answer = |(entry, event): (&[u8; ENTRY_BYTES], &Incoming)| {
         let number_at = |start: usize| i64::from_le_bytes(std::array::from_fn(|offset| entry[start + offset]));
         let (id, fate) = (EventId { rowid: number_at(0), nonce: number_at(8) }, FATES[usize::from(entry[16])]);
         let first = if fate == Fate::Duplicate || (fate == Fate::Stored && is_repeat) {
@@ -103,9 +114,23 @@ pub fn publish(
     entries.iter().zip(events.iter()).map(answer).collect()
 }
 
+/// Of what the events mean, so that spacing and the order of the request's own fields do not count.
+fn digest_of(events: &[Incoming]) -> BatchDigest {
+    let mut hash = Sha256::new();
+    for Incoming { app, labels, payload, .. } in events {
+        let length = payload.body.len();
+        hash.update(
+            json!([app, labels.event_type, labels.uid, labels.channels, payload.content_type, length]).to_string(),
+        );
+        hash.update(&payload.body);
+    }
+    let hash = hash.finalize();
+    std::array::from_fn(|index| hash[index])
+}
+
 fn store_all(tx: &mut Tx, events: &[Incoming], mode: Mode) -> Result<Vec<u8>> {
     tx.require_room()?;
-    let mut receipt = Vec::with_capacity(events.len() * RECEIPT_BYTES);
+    let mut receipt = Vec::with_capacity(events.len() * ENTRY_BYTES);
     for (index, event) in events.iter().enumerate() {
         let (id, fate) = match mode {
             Mode::Batch => store(tx, event).map_err(|error| error.within(&["events", &index.to_string()]))?,

@@ -170,3 +170,30 @@ fn a_small_batch_of_repeats_does_not_get_a_huge_answer() {
     assert!(answer.body.len() < 10 << 20);
     assert_eq!(answer.expect(202)["data"][999]["duplicate"], true);
 }
+
+#[test]
+fn an_idempotency_key_answers_only_the_batch_that_it_was_used_for() {
+    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    redial.endpoint("acme", receiver.url("/"));
+    let event = json!({ "app": "acme", "eventType": "a", "payload": { "n": 1 } });
+    let send = |event: &serde_json::Value| redial.post_once("k", "/msg/batch", json!({ "events": [event] }));
+    let first = send(&event).expect(202);
+    for (field, other) in
+        [("payload", json!({ "n": 2 })), ("app", json!("b")), ("eventType", json!("b")), ("eventId", json!("b"))]
+    {
+        let mut different = event.clone();
+        different[field] = other;
+        send(&different).expect_error(409, "conflict");
+    }
+    let respelt = r#"{ "events": [{ "payload": {"n":1}, "eventType": "a", "app": "acme", "channels": null }] }"#;
+    assert_eq!(redial.post_once("k", "/msg/batch", respelt).expect(202), first);
+
+    // As format 1 wrote it: one event's entry, and no digest.
+    let key = redial::domain::receipt::IdempotencyKey::new(&redial.token, "k", "/api/v1/msg/batch");
+    let database = redial.home.database();
+    let sealed = database.query_row("SELECT sealed FROM receipt", [], |row| row.get(0)).unwrap();
+    let entry = key.open(sealed, redial.now()).unwrap()[..17].to_vec();
+    database.execute("UPDATE receipt SET sealed = ?", [key.seal(&entry, redial.now()).unwrap()]).unwrap();
+    assert_eq!(send(&event).expect(202), first);
+    assert_eq!(redial.list("/app/acme/msg").len(), 1);
+}
