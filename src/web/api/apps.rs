@@ -2,10 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::body::{Patch, apply, either_name, present};
+use super::body::{Patch, apply, present};
 use super::call::Call;
 use super::list;
+use super::two_names::Origin;
 use crate::actions::apps;
 use crate::domain::activity::{Activity, ActivityType};
 use crate::domain::app::{App, AppProfile};
@@ -31,16 +33,22 @@ pub struct AppIn {
     admin_emails: Option<Vec<String>>,
     /// While false, publishing is refused and open deliveries are held.
     api_access: Option<bool>,
+    #[schemars(skip)]
+    updated_at: Option<Value>,
 }
 
 impl AppIn {
     /// Extension fields that the body leaves out stay as they are in `base`.
-    fn replacing(self, base: AppProfile) -> Result<AppProfile> {
+    fn replacing(self, mut base: AppProfile, origin: Origin) -> Result<AppProfile> {
+        origin.apply(
+            &mut base.throttle_per_s,
+            ("throttleRate", Some(self.throttle_rate)),
+            ("rateLimit", Some(self.rate_limit)),
+        )?;
         Ok(AppProfile {
             name: self.name,
             uid: self.uid,
-            throttle_per_s: either_name("throttleRate", Some(self.throttle_rate), "rateLimit", Some(self.rate_limit))?
-                .flatten(),
+            throttle_per_s: base.throttle_per_s,
             metadata: self.metadata.unwrap_or_default(),
             admin_emails: self.admin_emails.unwrap_or(base.admin_emails),
             api_access: self.api_access.unwrap_or(base.api_access),
@@ -48,7 +56,7 @@ impl AppIn {
     }
 
     pub fn into_profile(self) -> Result<AppProfile> {
-        self.replacing(AppProfile::named(""))
+        self.replacing(AppProfile::named(""), Origin::Composed)
     }
 
     /// As the `application` field of another body.
@@ -73,6 +81,8 @@ pub struct AppPatch {
     #[serde(deserialize_with = "present")]
     admin_emails: Patch<Vec<String>>,
     api_access: Option<bool>,
+    #[schemars(skip)]
+    updated_at: Option<Value>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -168,7 +178,8 @@ pub fn put(call: &Call) -> Result<Response> {
     let body: AppIn = call.body()?;
     call.commit(|tx, scope| match tx.find_app(scope.param("app"))? {
         Some(app) => {
-            let mut profile = body.replacing(app.profile.clone())?;
+            let origin = Origin::of(body.updated_at.as_ref(), app.updated_at);
+            let mut profile = body.replacing(app.profile.clone(), origin)?;
             // The same PUT made twice must find the app again.
             profile.uid = profile.uid.or(app.profile.uid.clone().filter(|uid| uid == scope.param("app")));
             reply(scope, 200, apps::update(tx, app, profile, &scope.actor())?)
@@ -184,10 +195,12 @@ pub fn patch(call: &Call) -> Result<Response> {
         let mut profile = app.profile.clone();
         apply(&mut profile.name, body.name.map(Option::unwrap_or_default));
         apply(&mut profile.uid, body.uid);
-        apply(
+        let origin = Origin::of(body.updated_at.as_ref(), app.updated_at);
+        origin.apply(
             &mut profile.throttle_per_s,
-            either_name("throttleRate", body.throttle_rate, "rateLimit", body.rate_limit)?,
-        );
+            ("throttleRate", body.throttle_rate),
+            ("rateLimit", body.rate_limit),
+        )?;
         apply(&mut profile.metadata, body.metadata.map(Option::unwrap_or_default));
         apply(&mut profile.admin_emails, body.admin_emails.map(Option::unwrap_or_default));
         apply(&mut profile.api_access, body.api_access);

@@ -69,17 +69,6 @@ pub fn apply<T>(target: &mut T, change: Option<T>) {
     }
 }
 
-/// One field that the SDKs know under two names. Dropping either could subscribe an endpoint to everything.
-pub fn either_name<T: PartialEq>(name: &str, current: Patch<T>, old_name: &str, old: Patch<T>) -> Result<Patch<T>> {
-    match (current, old) {
-        (Some(Some(current)), Some(Some(old))) if current != old => {
-            Err(Error::invalid(name, format!("{name} and {old_name} mean the same, but differ here. Send only one.")))
-        }
-        (Some(None) | None, Some(old)) => Ok(Some(old)),
-        (current, _) => Ok(current),
-    }
-}
-
 /// Refuses a list that asks for a feature that Redial lacks.
 pub fn refuse_unless_empty<T>(field: &str, list: &Option<Vec<T>>, feature: &str) -> Result<()> {
     if list.as_ref().is_some_and(|list| !list.is_empty()) { Err(Error::unsupported(field, feature)) } else { Ok(()) }

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::body::{Patch, apply, either_name, present};
+use super::body::{Patch, apply, present};
 use super::call::Call;
 use super::endpoint_secrets::HeadersPatch;
 use super::list;
+use super::two_names::Origin;
 use crate::actions::apps::uid_from_path;
 use crate::actions::endpoints::{self, Draft};
 use crate::config::Config;
@@ -45,6 +47,8 @@ pub struct EndpointIn {
     #[schemars(with = "Option<String>")]
     secret: Option<Secret>,
     headers: Option<BTreeMap<String, String>>,
+    #[schemars(skip)]
+    updated_at: Option<Value>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -77,6 +81,8 @@ pub struct EndpointPatch {
     headers: Option<BTreeMap<String, String>>,
     /// Changes some headers and keeps the rest, after `headers` has replaced them if it is given too.
     headers_patch: Option<HeadersPatch>,
+    #[schemars(skip)]
+    updated_at: Option<Value>,
 }
 
 /// A whole endpoint is a patch that clears what it leaves out, but for the secret, the headers and `createdBy`.
@@ -97,6 +103,7 @@ impl From<EndpointIn> for EndpointPatch {
             secret: body.secret,
             headers: body.headers,
             headers_patch: None,
+            updated_at: body.updated_at,
         }
     }
 }
@@ -119,7 +126,11 @@ impl EndpointPatch {
         Ok(self)
     }
 
-    fn applied_to(self, mut draft: Draft, caller: &Caller, config: &Config) -> Result<Draft> {
+    /// Without an `endpoint`, the draft of a new one.
+    fn applied_to(self, endpoint: Option<&Endpoint>, caller: &Caller, config: &Config) -> Result<Draft> {
+        let mut draft = endpoint.map_or_else(|| Draft::new(caller), Draft::of);
+        let origin =
+            endpoint.map_or(Origin::Composed, |endpoint| Origin::of(self.updated_at.as_ref(), endpoint.updated_at));
         if self.created_by.as_ref().is_some_and(|email| *email != draft.profile.options.created_by)
             && !caller.is_operator()
         {
@@ -129,15 +140,17 @@ impl EndpointPatch {
         apply(&mut profile.url, self.url.flatten());
         apply(&mut profile.options.description, self.description.map(Option::unwrap_or_default));
         apply(&mut profile.uid, self.uid);
-        apply(
+        origin.apply(
             &mut profile.subscription.event_types,
-            either_name("eventTypes", self.event_types, "filterTypes", self.filter_types)?,
-        );
+            ("eventTypes", self.event_types),
+            ("filterTypes", self.filter_types),
+        )?;
         apply(&mut profile.subscription.channels, self.channels);
-        apply(
+        origin.apply(
             &mut profile.options.throttle_per_s,
-            either_name("throttleRate", self.throttle_rate, "rateLimit", self.rate_limit)?,
-        );
+            ("throttleRate", self.throttle_rate),
+            ("rateLimit", self.rate_limit),
+        )?;
         apply(&mut profile.options.metadata, self.metadata.map(Option::unwrap_or_default));
         apply(&mut profile.options.created_by, self.created_by);
         apply(
@@ -231,7 +244,7 @@ pub fn get(call: &Call) -> Result<Response> {
 pub fn create(call: &Call) -> Result<Response> {
     let body = EndpointPatch::from(call.body::<EndpointIn>()?).with_checked_url(call)?;
     call.commit(|tx, scope| {
-        let draft = body.applied_to(Draft::new(&scope.caller), &scope.caller, tx.config)?;
+        let draft = body.applied_to(None, &scope.caller, tx.config)?;
         reply(201, endpoints::create(tx, scope.app(tx)?.id, draft, &scope.actor())?)
     })
 }
@@ -241,11 +254,11 @@ pub fn put(call: &Call) -> Result<Response> {
     call.commit(|tx, scope| {
         let (app_id, name) = (scope.app(tx)?.id, scope.param("endpoint"));
         let Some(endpoint) = tx.find_endpoint(app_id, name)? else {
-            let mut draft = body.applied_to(Draft::new(&scope.caller), &scope.caller, tx.config)?;
+            let mut draft = body.applied_to(None, &scope.caller, tx.config)?;
             draft.profile.uid = Some(uid_from_path(name, draft.profile.uid, EndpointId::PREFIX, "endpoint")?);
             return reply(201, endpoints::create(tx, app_id, draft, &scope.actor())?);
         };
-        let mut draft = body.applied_to(Draft::of(&endpoint), &scope.caller, tx.config)?;
+        let mut draft = body.applied_to(Some(&endpoint), &scope.caller, tx.config)?;
         // The same PUT made twice must find the endpoint again.
         draft.profile.uid = draft.profile.uid.or(endpoint.profile.uid.clone().filter(|uid| uid == name));
         // Leaving `disabled` out ends a pause, but not a turn-off.
@@ -258,7 +271,7 @@ pub fn patch(call: &Call) -> Result<Response> {
     let body = call.body::<EndpointPatch>()?.with_checked_url(call)?;
     call.commit(|tx, scope| {
         let endpoint = scope.endpoint(tx)?;
-        let draft = body.applied_to(Draft::of(&endpoint), &scope.caller, tx.config)?;
+        let draft = body.applied_to(Some(&endpoint), &scope.caller, tx.config)?;
         reply(200, endpoints::update(tx, endpoint, draft, &scope.actor())?)
     })
 }

@@ -18,6 +18,7 @@ mod replays;
 mod route;
 mod routes;
 mod tasks;
+mod two_names;
 
 use self::call::Call;
 use self::route::{Access, Handler, Route};
