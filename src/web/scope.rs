@@ -8,7 +8,7 @@ use crate::domain::delivery::Attempt;
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
-use crate::domain::ids::AppId;
+use crate::domain::ids::{AppId, EndpointId};
 use crate::domain::view::Seen;
 use crate::store::Db;
 
@@ -39,6 +39,15 @@ impl Scope {
 
     pub fn event(&self, db: &Db) -> Result<Event> {
         db.event(self.app(db)?.id, self.param("msg"))
+    }
+
+    /// To a customer, what belongs to another is not found, whatever else is wrong with the request.
+    pub fn require_visible(&self, db: &Db) -> Result<()> {
+        match self.params.get("endpoint") {
+            _ if self.caller.is_operator() => Ok(()),
+            Some(name) if name.starts_with(EndpointId::PREFIX) => self.endpoint(db).map(drop),
+            _ => self.app(db).map(drop),
+        }
     }
 
     pub fn view_attempt(&self, db: &Db, attempt: Attempt) -> Result<Seen<Attempt>> {

@@ -45,3 +45,33 @@ fn null_keeps_an_endpoints_headers() {
     redial.patch(&endpoint, json!({ "headers": null })).expect(200);
     assert_eq!(redial.field(&format!("{endpoint}/headers"), "headers"), json!({ "X-Team": "blue" }));
 }
+
+#[test]
+fn a_misspelt_field_is_refused_with_its_spelling_but_no_publish_is() {
+    let redial = Embedded::start("");
+    let endpoint = redial.endpoint("acme", URL);
+    redial.set_hold(true);
+    for (method, path, body, place, spelling) in [
+        ("POST", "/app/acme/endpoint", json!({ "url": URL, "event_types": ["a"] }), "event_types", "eventTypes"),
+        ("POST", "/app/acme/endpoint", json!({ "url": URL, "eventType": "a" }), "eventType", "eventTypes"),
+        ("PUT", &endpoint, json!({ "url": URL, "Channels": ["a"] }), "Channels", "channels"),
+        ("PATCH", &endpoint, json!({ "filter-types": null }), "filter-types", "filterTypes"),
+        ("PATCH", "/app/acme", json!({ "api_access": false }), "api_access", "apiAccess"),
+        ("POST", "/auth/app-portal-access/acme", json!({ "read_only": true }), "read_only", "readOnly"),
+        (
+            "POST",
+            "/auth/app-portal-access/new",
+            json!({ "application": { "name": "n", "admin_emails": [] } }),
+            "application.admin_emails",
+            "adminEmails",
+        ),
+    ] {
+        let message = redial.call(method, path, body).expect_invalid(&format!("body.{place}"));
+        assert!(message.contains(spelling), "{message}");
+    }
+    let harmless = json!({ "url": URL, "event_types": ["a"], "eventTypes": ["a"], "rate_limit": null, "novelty": 1 });
+    redial.post("/app/acme/endpoint", harmless).expect(201);
+    let event = json!({ "app": "acme", "eventType": "a", "event_id": "not an id", "payload": {} });
+    redial.post("/app/acme/msg", &event).expect(202);
+    redial.post("/msg/batch", json!({ "events": [event] })).expect(202);
+}

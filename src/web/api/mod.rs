@@ -17,6 +17,7 @@ mod publish;
 mod replays;
 mod route;
 mod routes;
+mod spelling;
 mod tasks;
 mod two_names;
 
@@ -62,7 +63,14 @@ impl Api {
         let caller = access::authenticate(engine, token)?
             .ok_or_else(|| Error::unauthenticated("The token is unknown, revoked or expired."))?;
         permit(&caller, access)?;
-        handler(&Call { engine, request, token, scope: Scope { caller, params } })
+        let call = Call { engine, request, token, scope: Scope { caller, params } };
+        // A refused publish is a lost event, so there a misspelt field stays ignored.
+        if let Some(schema) = route.body.filter(|_| !matches!(route.class, Class::Publish | Class::Batch))
+            && let Err(misspelt) = spelling::check(&request.body, schema, route.method == "PATCH")
+        {
+            return call.read(|db, scope| scope.require_visible(db)).and(Err(misspelt));
+        }
+        handler(&call)
     }
 }
 
