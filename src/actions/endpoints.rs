@@ -113,7 +113,8 @@ pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) ->
     if let Some(secret) = draft.secret.filter(|secret| *secret != endpoint.credentials.secrets.current) {
         rotate_secret(tx, &mut endpoint, secret, DEFAULT_GRACE, actor)?;
     }
-    if let Some(paused) = draft.paused {
+    // One that was turned off reads as disabled too, so an edit that merely sends that back leaves it off.
+    if let Some(paused) = draft.paused.filter(|paused| !paused || endpoint.state != EndpointState::Off) {
         set_paused(tx, &mut endpoint, paused, actor)?;
     }
     Ok(endpoint)

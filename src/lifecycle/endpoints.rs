@@ -1,7 +1,7 @@
 //! An endpoint's changes of state. Each function saves the endpoint.
 //!
 //! ```text
-//! on ◄──► paused        on ──(streak)──► off ──► on        any ──► deleted
+//! on ◄──► paused        on ──(streak)──► off ──► on | paused        any ──► deleted
 //! ```
 
 use serde_json::json;
@@ -33,9 +33,9 @@ pub fn record(tx: &mut Tx, endpoint: &mut Endpoint, change: ActivityType, actor:
     announce(tx, announced_as.as_str(), endpoint, details)
 }
 
-/// Does nothing unless it is on.
+/// Does nothing if it is paused.
 pub fn pause(tx: &mut Tx, endpoint: &mut Endpoint, actor: &str) -> Result<()> {
-    if endpoint.state != EndpointState::On {
+    if endpoint.state == EndpointState::Paused {
         return Ok(());
     }
     endpoint.state = EndpointState::Paused;

@@ -75,3 +75,28 @@ fn a_misspelt_field_is_refused_with_its_spelling_but_no_publish_is() {
     redial.post("/app/acme/msg", &event).expect(202);
     redial.post("/msg/batch", json!({ "events": [event] })).expect(202);
 }
+
+#[test]
+fn an_endpoint_that_was_turned_off_can_be_paused_but_not_by_an_echo() {
+    let receiver = Receiver::failing();
+    let redial = Redial::start("failing = { turn_off_after = '0s', turn_off_failures = 1 }");
+    let [by_patch, by_command, by_button, echoed] = [(); 4].map(|()| redial.endpoint("acme", receiver.url("/")));
+    redial.publish("acme");
+    wait_until("the turn-offs", || redial.status("turnedOffEndpoints") == 4);
+    let id = |path: &str| text(&redial.field(path, "id"));
+
+    redial.set_paused(&by_patch, true);
+    redial.cli(&["endpoint", "pause", "acme", &id(&by_command)]).ok();
+    let browser = crate::pages::Browser::customer(&redial, "acme", json!({}));
+    let page = format!("/portal/{}/endpoints/{}", id("/app/acme"), id(&by_button));
+    assert!(browser.get(&page).text().contains(">Pause<"));
+    browser.post(&format!("{page}/switch"), &[("to", "paused")]);
+    redial.put(&echoed, redial.get(&echoed).expect(200)).expect(200);
+    redial.patch(&echoed, json!({ "disabled": true, "description": "d" })).expect(200);
+    let states = || [&by_patch, &by_command, &by_button, &echoed].map(|path| text(&redial.field(path, "state")));
+    assert_eq!(states(), ["paused", "paused", "paused", "off"]);
+
+    receiver.set_status(200);
+    redial.cli(&["catch-up", "acme", "--turn-on"]).ok();
+    assert_eq!(states(), ["paused", "paused", "paused", "on"]);
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::body::{Patch, apply, present};
 use super::call::Call;
@@ -268,6 +268,13 @@ pub fn put(call: &Call) -> Result<Response> {
 }
 
 pub fn patch(call: &Call) -> Result<Response> {
+    if call.body::<Value>().is_ok_and(|body| body == json!({ "disabled": true })) {
+        return call.commit(|tx, scope| {
+            let mut endpoint = scope.endpoint(tx)?;
+            endpoints::set_paused(tx, &mut endpoint, true, &scope.actor())?;
+            reply(200, endpoint)
+        });
+    }
     let body = call.body::<EndpointPatch>()?.with_checked_url(call)?;
     call.commit(|tx, scope| {
         let endpoint = scope.endpoint(tx)?;

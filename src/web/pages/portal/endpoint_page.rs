@@ -46,12 +46,12 @@ pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let actions = html! {
         @if visit.can_change() {
             (post_button(&endpoint_url(&endpoint, "/test"), "", "", "Send test event"))
-            @if endpoint.state == EndpointState::On {
-                @if replay::may_replay_in_bulk(&visit.engine.config, &visit.scope.caller) {
-                    a.button href=(endpoint_url(&endpoint, "/catch-up")) { "Catch up" }
-                }
-                (post_button(&switch_url, "paused", "", "Pause"))
+            @if endpoint.state == EndpointState::On
+                && replay::may_replay_in_bulk(&visit.engine.config, &visit.scope.caller)
+            {
+                a.button href=(endpoint_url(&endpoint, "/catch-up")) { "Catch up" }
             }
+            @if endpoint.state != EndpointState::Paused { (post_button(&switch_url, "paused", "", "Pause")) }
             a.button href=(endpoint_url(&endpoint, "/edit")) { "Edit" }
         }
     };
