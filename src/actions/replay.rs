@@ -3,7 +3,7 @@
 use crate::config::Config;
 use crate::domain::access::Caller;
 use crate::domain::activity::ActivityType;
-use crate::domain::delivery::Lane;
+use crate::domain::delivery::{Delivery, DeliveryState, Lane};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
@@ -49,6 +49,18 @@ pub fn one(tx: &mut Tx, endpoint: &Endpoint, event: &Event, caller: &Caller) -> 
         Lane::First
     };
     replays::queue_again(tx, endpoint, event.id, lane)
+}
+
+/// Makes the next attempt of a delivery that is retrying due at once.
+pub fn retry_now(tx: &mut Tx, endpoint: &Endpoint, delivery: &Delivery, caller: &Caller) -> Result<()> {
+    if delivery.state != DeliveryState::Retrying {
+        return Err(Error::conflict("This delivery is not waiting for a retry any more."));
+    }
+    admit(tx, endpoint)?;
+    let event_id = delivery.event.id.to_string();
+    tx.log_activity(endpoint.app_id, Some(endpoint.id), ActivityType::Replayed, &caller.actor(), &event_id)?;
+    tx.effects.changed.push(endpoint.id);
+    tx.bring_forward(&[delivery.id])
 }
 
 pub fn in_bulk(

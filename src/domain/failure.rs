@@ -16,6 +16,7 @@ word_enum!(FailureReason {
     EndpointOff = "endpoint_off",
     EndpointPaused = "endpoint_paused",
     ContentRemoved = "content_removed",
+    Superseded = "superseded",
     SendFailed = "send_failed",
 });
 
@@ -33,6 +34,7 @@ impl FailureReason {
             Self::EndpointOff => "The endpoint was turned off.",
             Self::EndpointPaused => "The endpoint was paused.",
             Self::ContentRemoved => "The event's content was removed before it could be sent.",
+            Self::Superseded => "A replay delivered the event first, so this delivery was no longer needed.",
             Self::SendFailed => "The request could not be completed.",
         }
     }
@@ -54,6 +56,7 @@ impl FailureReason {
             Self::EndpointOff => "Fix the endpoint, turn it on, then catch up on what it missed.",
             Self::EndpointPaused => "Turn the endpoint on, then catch up on what it missed.",
             Self::ContentRemoved => "Fetch the record from the sender instead.",
+            Self::Superseded => "There is nothing to do.",
             Self::SendFailed => "Check that the URL leads to a server that speaks HTTP/1.1.",
         }
     }

@@ -1,9 +1,10 @@
-//! The one mechanism behind every bulk replay: walk events in steps, pick some, queue those again.
+//! Replays. One mechanism is behind all those in bulk: walk events in steps, pick some, queue those again.
 
-use crate::domain::delivery::Lane;
+use crate::domain::delivery::{DeliveryState, Lane};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
-use crate::domain::ids::{DeliveryId, EventId};
+use crate::domain::failure::FailureReason;
+use crate::domain::ids::{DeliveryId, EndpointId, EventId};
 use crate::domain::task::{Selection, TaskKind};
 use crate::store::{Db, NewDelivery, Tx};
 
@@ -49,4 +50,13 @@ pub fn queue_again(tx: &mut Tx, endpoint: &Endpoint, event_id: EventId, lane: La
         manual: true,
         skipped_for: None,
     })
+}
+
+/// Cancels the older deliveries that a successful replay has made needless. Later replays were asked for, and stay.
+pub fn supersede_older(tx: &mut Tx, endpoint_id: EndpointId, replay_id: DeliveryId) -> Result<()> {
+    for id in tx.queued_before(replay_id)? {
+        tx.close_delivery(id, DeliveryState::Cancelled, &FailureReason::Superseded.into())?;
+        tx.effects.changed.push(endpoint_id);
+    }
+    Ok(())
 }

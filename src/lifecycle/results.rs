@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use serde_json::json;
 
 use super::operational::announce;
-use super::{endpoints, expiry};
+use super::{endpoints, expiry, replays};
 use crate::domain::delivery::{DeliveryState, Exchange, Lane, Outcome};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::Result;
@@ -49,6 +49,9 @@ pub fn record(tx: &mut Tx, batch: &[Finished], in_outage: bool) -> Result<Vec<(E
                 let attempt_id = tx.insert_attempt(row.id, endpoint.id, exchange)?;
                 tx.note_attempt(&row, exchange, next)?;
                 still_due.extend(retry_at.map(|due_at| (endpoint.id, row.lane.for_retry(), due_at)));
+                if row.manual && exchange.failure.is_none() {
+                    replays::supersede_older(tx, endpoint.id, row.id)?;
+                }
                 if row.lane == Lane::Test {
                     continue;
                 }

@@ -34,6 +34,8 @@ pub struct QueueState {
     pub lane: Lane,
     pub epoch: i64,
     pub in_queue: bool,
+    /// A replay or a test.
+    pub manual: bool,
 }
 
 impl QueueState {
@@ -117,15 +119,19 @@ impl Db {
     }
 
     pub fn queue_state(&self, id: DeliveryId) -> Result<Option<QueueState>> {
-        self.first("SELECT event_id, lane, epoch, due_at_ms IS NOT NULL FROM delivery WHERE id = ?", [id], |row| {
-            Ok(QueueState {
-                id,
-                event_rowid: row.get(0)?,
-                lane: row.get(1)?,
-                epoch: row.get(2)?,
-                in_queue: row.get(3)?,
-            })
+        let sql = "SELECT event_id, lane, epoch, due_at_ms IS NOT NULL, manual FROM delivery WHERE id = ?";
+        self.first(sql, [id], |row| {
+            let (event_rowid, lane, epoch, in_queue, manual) = row.try_into()?;
+            Ok(QueueState { id, event_rowid, lane, epoch, in_queue, manual })
         })
+    }
+
+    /// Rows in the queue for the same event and endpoint that were made before this one.
+    pub fn queued_before(&self, id: DeliveryId) -> Result<Vec<DeliveryId>> {
+        let sql = "SELECT old.id FROM delivery new CROSS JOIN delivery old INDEXED BY delivery_by_event
+                   ON old.event_id = new.event_id AND old.endpoint_id = new.endpoint_id
+                   WHERE new.id = ? AND old.due_at_ms IS NOT NULL AND (old.seq, old.id) < (new.seq, new.id)";
+        self.values(sql, [id])
     }
 
     /// Rows in the queue that were made up to `last_rowid`. Reads the index alone.

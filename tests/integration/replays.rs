@@ -182,3 +182,39 @@ fn a_replayed_test_is_still_a_test() {
     redial.set_hold(true);
     redial.resend(&endpoint, &id).expect_error(409, "on_hold");
 }
+
+#[test]
+fn a_successful_replay_closes_the_older_open_deliveries_which_are_then_not_missed() {
+    let (receiver, redial) = (Receiver::failing(), Embedded::start("delivery.retry_schedule = ['1h', '1h']"));
+    let [endpoint, other] = [(); 2].map(|()| redial.endpoint("acme", receiver.url("/")));
+    let id = redial.send("acme");
+    redial.advance("10m");
+    redial.resend(&endpoint, &id).expect(202);
+    redial.advance("10m");
+    receiver.set_status(200);
+    redial.resend(&endpoint, &id).expect(202);
+    redial.settle();
+    let reasons = column(&redial.deliveries(&endpoint), "failureReason");
+    assert_eq!(reasons, json!([null, "superseded", "superseded"]));
+    assert_eq!(redial.states(&endpoint), json!(["delivered", "cancelled", "cancelled"]));
+    assert_eq!(redial.states(&other), json!(["retrying"]));
+    assert_eq!(redial.post(&format!("{endpoint}/catch-up"), json!({ "dryRun": true })).expect(200)["count"], 0);
+    redial.advance("1d");
+    assert_eq!((redial.attempts(&endpoint).len(), redial.status("backlog")), (3, json!(0)));
+}
+
+#[test]
+fn retry_now_brings_the_next_attempt_forward_and_makes_no_second_delivery() {
+    let (receiver, redial) = (Receiver::failing(), Embedded::start(""));
+    let endpoint = redial.endpoint("acme", receiver.url("/"));
+    redial.send("acme");
+    receiver.set_status(200);
+    let browser = crate::pages::Browser::customer(&redial, "acme", json!({}));
+    let delivery = text(&redial.deliveries(&endpoint)[0]["deliveryId"]);
+    let page = format!("/portal/{}/deliveries/{delivery}", text(&redial.field("/app/acme", "id")));
+    assert!(browser.get(&page).text().contains(">Retry now<"));
+    assert_eq!(browser.post(&format!("{page}/retry"), &[]).status(), 303);
+    redial.settle();
+    assert_eq!((redial.states(&endpoint), receiver.count()), (json!(["delivered"]), 2));
+    assert_eq!(browser.post(&format!("{page}/retry"), &[]).status(), 409);
+}

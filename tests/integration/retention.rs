@@ -38,7 +38,7 @@ fn every_table_that_grows_is_swept() {
     assert_eq!(those(true), ["alert", "closure", "event_type", "probe"]);
     redial.advance("30d 2h");
     redial.advance("1m");
-    assert_eq!(those(false), ["api_key", "app"]);
+    assert_eq!(those(false), ["api_key", "app", "sequence"]);
 }
 
 #[test]

@@ -121,6 +121,7 @@ impl Visit<'_> {
             Some("deleted") => "The endpoint was deleted.",
             Some("on") => "The endpoint is on. New events are being sent to it.",
             Some("rotated") => "The secret was rotated. Put the new one on your server.",
+            Some("retried") => "The next attempt was brought forward.",
             Some("replayed") => "The event was queued again. This is its new delivery.",
             _ => return html! {},
         };

@@ -42,6 +42,7 @@ pub const ALL: &[(&str, &str, Class, Handler)] = &[
     ("POST", "/portal/{app}/endpoints/{endpoint}/delete", Quick, Change(endpoints::delete)),
     ("GET", "/portal/{app}/deliveries/{delivery}", Quick, Read(deliveries::show)),
     ("POST", "/portal/{app}/deliveries/{delivery}/replay", Quick, Change(deliveries::replay)),
+    ("POST", "/portal/{app}/deliveries/{delivery}/retry", Quick, Change(deliveries::retry)),
     ("GET", "/portal/{app}/activity", Quick, Read(activity::list)),
     ("GET", "/portal/{app}/event-types", Quick, Read(guide::event_types)),
     ("GET", "/portal/{app}/verify", Quick, Read(guide::verify)),

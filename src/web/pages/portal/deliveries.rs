@@ -8,6 +8,7 @@ use crate::domain::delivery::{Attempt, Delivery, DeliveryState};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Payload;
+use crate::domain::failure::FailureReason;
 use crate::store::Db;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
@@ -40,6 +41,24 @@ pub fn replay(visit: &Visit) -> Result<Response> {
     }
 }
 
+pub fn retry(visit: &Visit) -> Result<Response> {
+    let retried = visit.write(|tx, scope| {
+        let (delivery, endpoint) = find(tx, scope)?;
+        replay::retry_now(tx, &endpoint, &delivery, &scope.caller).map(|()| delivery.id)
+    });
+    match retried {
+        Ok(id) => Ok(redirect(url(visit, format_args!("/deliveries/{id}?done=retried")))),
+        Err(error) => refused(&error, render(visit, Some(&error))),
+    }
+}
+
+/// A replay beside a retry would be a second copy, so a delivery that is retrying offers its own next attempt.
+pub fn send_again_button(visit: &Visit, delivery: &Delivery, class: &str) -> Markup {
+    let (action, label) =
+        if delivery.state == DeliveryState::Retrying { ("retry", "Retry now") } else { ("replay", "Replay") };
+    post_button(&url(visit, format_args!("/deliveries/{}/{action}", delivery.id)), "", class, label)
+}
+
 fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let (delivery, endpoint, attempts, payload) = visit.read(|db, scope| {
         let (delivery, endpoint) = find(db, scope)?;
@@ -50,15 +69,11 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     })?;
     let (event, labels) = (&delivery.event, &delivery.event.labels);
     let can_replay = visit.can_change() && endpoint.state == EndpointState::On && !event.content_removed;
-    let actions = html! {
-        @if can_replay {
-            (post_button(&url(visit, format_args!("/deliveries/{}/replay", delivery.id)), "", "primary", "Replay"))
-        }
-    };
+    let actions = html! { @if can_replay { (send_again_button(visit, &delivery, "primary")) } };
     let title = html! { (labels.event_type) " " (delivery_badge(delivery.state)) };
     let content = html! {
         (refusal(error))
-        div.stack #standing data-live=(if delivery.state == DeliveryState::Queued { "fast" } else { "" }) {
+        div.stack #standing data-live=(if delivery.due_at.is_some_and(|at| at <= visit.now) { "fast" } else { "" }) {
             (heading(Some((&endpoint_url(&endpoint, ""), &endpoint.profile.url)), title, "", actions))
             (standing(visit, &delivery))
         }
@@ -105,6 +120,9 @@ fn standing(visit: &Visit, delivery: &Delivery) -> Markup {
             (Tone::Warn, format!("The next attempt is at {}.", due_at.format("%H:%M:%S UTC on %-d %b")))
         }
         (_, Some(_)) => (Tone::Warn, "The next attempt is due now.".into()),
+        _ if failure.reason == FailureReason::Superseded => {
+            (Tone::Good, "This event was delivered by a replay.".into())
+        }
         (DeliveryState::Skipped | DeliveryState::Cancelled, _) => (Tone::Plain, "This event was not delivered.".into()),
         _ => (Tone::Bad, "This delivery has failed, and is not tried again.".into()),
     };

@@ -126,7 +126,7 @@ fn row(visit: &Visit, delivery: &Delivery, can_replay: bool) -> Markup {
             td { (short_result(delivery)) }
             td.end {
                 @if can_replay && !event.content_removed {
-                    (post_button(&format!("{href}/replay"), "", "small", "Replay"))
+                    (super::deliveries::send_again_button(visit, delivery, "small"))
                 }
             }
         }
