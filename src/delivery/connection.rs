@@ -13,16 +13,14 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver as UreqResolver};
-use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport};
+use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, NextTimeout, Transport};
 use url::Url;
 
+use super::buffers::{LeanBuffers, OUTPUT_BYTES};
 use super::dns::{LookUpError, Resolver, is_our_shortage};
 use crate::config::Config;
 use crate::domain::ids::AppId;
 
-pub const INPUT_BUFFER_BYTES: usize = 32 << 10;
-/// Holds the longest header line.
-const OUTPUT_BUFFER_BYTES: usize = 8 << 10;
 /// An address that does not answer in this time gives way to the name's next one.
 const PER_ADDRESS: Duration = Duration::from_secs(2);
 
@@ -118,10 +116,9 @@ impl Connector for Dialer {
             Stream::Plain(socket)
         };
         network.open_count.fetch_add(1, Relaxed);
-        let buffers = LazyBuffers::new(INPUT_BUFFER_BYTES, OUTPUT_BUFFER_BYTES);
         Ok(Some(Connection {
             stream,
-            buffers,
+            buffers: LeanBuffers::default(),
             unsent: Vec::new(),
             was_kept: false,
             reply_began: false,
@@ -225,7 +222,7 @@ impl Stream {
 
 pub struct Connection {
     stream: Stream,
-    buffers: LazyBuffers,
+    buffers: LeanBuffers,
     /// Gathers a request's head and body into one write.
     unsent: Vec<u8>,
     was_kept: bool,
@@ -256,11 +253,12 @@ impl Transport for Connection {
 
     fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), ureq::Error> {
         self.unsent.extend_from_slice(&self.buffers.output()[..amount]);
-        if self.unsent.len() >= 4 * OUTPUT_BUFFER_BYTES { self.send_unsent(timeout) } else { Ok(()) }
+        if self.unsent.len() >= 4 * OUTPUT_BYTES { self.send_unsent(timeout) } else { Ok(()) }
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, ureq::Error> {
         let started = Instant::now();
+        self.buffers.release_output();
         if !self.unsent.is_empty() {
             self.send_unsent(timeout)?;
         }

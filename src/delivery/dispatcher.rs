@@ -213,8 +213,13 @@ impl Dispatcher {
             self.work.state.lock().scheduler.forget(id, Instant::now());
             return Ok(None);
         };
-        let agent = self.sender.client.agent_for(&endpoint);
-        let target = Arc::new(Target { app: db.app(endpoint.app_id)?, holds: db.holds()?, endpoint, agent });
+
+        let target = Arc::new(Target {
+            app: db.app(endpoint.app_id)?,
+            holds: db.holds()?,
+            endpoint,
+            connections: Default::default(),
+        });
         self.targets.insert(id, (target.clone(), Instant::now()));
         Ok(Some(target))
     }

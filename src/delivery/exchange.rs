@@ -1,14 +1,15 @@
 //! Stage 3 of an attempt: the request goes out and the reply comes back. The only stage that waits.
 
 use std::io::Read;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use ureq::Agent;
 
-use super::connection::{Dialer, Fault, INPUT_BUFFER_BYTES, Network, ResolveWhenDialling};
+use super::buffers::MAX_INPUT_BYTES;
+use super::connection::{Dialer, Fault, Network, ResolveWhenDialling};
 use super::dns::Resolver;
 use super::request::Request;
 use crate::config::Config;
@@ -26,6 +27,10 @@ pub struct Reply {
     /// Why the body ended early, if it did.
     pub unfinished: Option<ureq::Error>,
 }
+
+/// One endpoint's kept connections. It takes no room until the first request.
+#[derive(Default)]
+pub struct Connections(OnceLock<Box<Agent>>);
 
 pub struct Client {
     network: Arc<Network>,
@@ -47,7 +52,7 @@ impl Client {
             .max_redirects_will_error(false)
             .http_status_as_error(false)
             .timeout_global(Some(config.delivery.timeout))
-            .max_response_header_size(INPUT_BUFFER_BYTES - 1)
+            .max_response_header_size(MAX_INPUT_BYTES - 1)
             .max_idle_connections(config.delivery.max_per_endpoint)
             .max_idle_connections_per_host(config.delivery.max_per_endpoint)
             .max_idle_age(MAX_IDLE_AGE)
@@ -58,8 +63,7 @@ impl Client {
         Ok(Client { network: Arc::new(network), agent_config })
     }
 
-    /// Each endpoint has its own, and so its own pool of connections.
-    pub fn agent_for(&self, endpoint: &Endpoint) -> Agent {
+    fn agent_for(&self, endpoint: &Endpoint) -> Agent {
         let dialer = Dialer { network: self.network.clone(), app_id: endpoint.app_id };
         Agent::with_parts(self.agent_config.clone(), dialer, ResolveWhenDialling)
     }
@@ -69,7 +73,8 @@ impl Client {
     }
 
     /// A kept connection that the peer had closed costs no attempt: the request is repeated on a new one.
-    pub fn exchange(&self, agent: &Agent, request: &Request) -> Result<Reply, ureq::Error> {
+    pub fn exchange(&self, endpoint: &Endpoint, kept: &Connections, request: &Request) -> Result<Reply, ureq::Error> {
+        let agent = kept.0.get_or_init(|| self.agent_for(endpoint).into());
         let started = Instant::now();
         let response = match agent.run(post(request)?) {
             Err(ureq::Error::Other(fault)) if matches!(fault.downcast_ref(), Some(Fault::Stale)) => {

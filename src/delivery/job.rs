@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::exchange::Connections;
 use crate::domain::app::App;
 use crate::domain::endpoint::Endpoint;
 use crate::domain::holds::Holds;
@@ -12,8 +13,7 @@ pub struct Target {
     pub endpoint: Endpoint,
     pub app: App,
     pub holds: Holds,
-    /// Owns the endpoint's idle connections.
-    pub agent: ureq::Agent,
+    pub connections: Connections,
 }
 
 pub struct Job {

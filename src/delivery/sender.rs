@@ -51,7 +51,7 @@ impl Sender {
         let exchanged = request::build(claim, &payload, &target.endpoint, &self.config.headers)
             .and_then(|request| signing::sign(request, claim, &target.endpoint, &self.config.headers, started_at))
             .map_err(ureq::Error::from)
-            .and_then(|request| self.client.exchange(&target.agent, &request));
+            .and_then(|request| self.client.exchange(&target.endpoint, &target.connections, &request));
         match verdict::judge(exchanged, &target.endpoint.credentials, &self.config.delivery, self.clock.now()) {
             Ok(verdict) => self.conclude(job, verdict, started_at, started.elapsed()),
             Err(cause) => Outcome::Deferred { our_fault: Some(cause) },

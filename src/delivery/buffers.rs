@@ -1,0 +1,64 @@
+//! A connection's buffers. ureq's own take their full size at once, which thousands of hanging requests cannot afford.
+
+use ureq::unversioned::transport::Buffers;
+
+/// Holds the longest head of a reply.
+pub const MAX_INPUT_BYTES: usize = 32 << 10;
+const MIN_INPUT_BYTES: usize = 1 << 10;
+/// Holds the longest header line of a request.
+pub const OUTPUT_BYTES: usize = 8 << 10;
+
+#[derive(Default)]
+pub struct LeanBuffers {
+    output: Vec<u8>,
+    input: Vec<u8>,
+    /// The part of `input` that has been read from the peer and not yet consumed.
+    unread: std::ops::Range<usize>,
+    made_progress: bool,
+}
+
+impl LeanBuffers {
+    /// Before a wait.
+    pub fn release_output(&mut self) {
+        self.output = Vec::new();
+    }
+}
+
+impl Buffers for LeanBuffers {
+    fn output(&mut self) -> &mut [u8] {
+        self.output.resize(OUTPUT_BYTES, 0);
+        &mut self.output
+    }
+
+    fn input(&self) -> &[u8] {
+        &self.input[self.unread.clone()]
+    }
+
+    /// Doubles whenever the last read has filled it.
+    fn input_append_buf(&mut self) -> &mut [u8] {
+        if self.unread.end == self.input.len() {
+            self.input.resize((2 * self.input.len()).clamp(MIN_INPUT_BYTES, MAX_INPUT_BYTES), 0);
+        }
+        self.input.copy_within(self.unread.clone(), 0);
+        self.unread = 0..self.unread.len();
+        &mut self.input[self.unread.end..]
+    }
+
+    fn input_appended(&mut self, amount: usize) {
+        self.unread.end += amount;
+    }
+
+    fn input_consume(&mut self, amount: usize) {
+        self.made_progress = amount > 0;
+        self.unread.start += amount;
+    }
+
+    /// ureq needs the first only for a chunked body, and ours always has a length.
+    fn tmp_and_output(&mut self) -> (&mut [u8], &mut [u8]) {
+        (&mut [], self.output())
+    }
+
+    fn can_use_input(&self) -> bool {
+        !self.unread.is_empty() && self.made_progress
+    }
+}
