@@ -14,6 +14,7 @@ mod dispatcher;
 pub mod dns;
 mod exchange;
 mod job;
+mod payloads;
 mod pool;
 mod recorder;
 mod request;

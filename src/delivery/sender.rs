@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 use super::dns::Resolver;
 use super::exchange::Client;
 use super::job::Job;
+use super::payloads::Payloads;
 use super::verdict::{self, Verdict};
 use super::{request, signing};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::domain::delivery::{Exchange, Lane, Outcome};
-use crate::domain::error::Result;
-use crate::domain::event::Payload;
 use crate::domain::failure::{Failure, FailureReason};
 use crate::domain::time::Time;
 use crate::store::Store;
@@ -20,7 +19,7 @@ use crate::store::Store;
 pub struct Sender {
     pub(super) client: Client,
     config: Arc<Config>,
-    store: Arc<Store>,
+    payloads: Payloads,
     clock: Arc<dyn Clock>,
 }
 
@@ -31,7 +30,8 @@ impl Sender {
         store: Arc<Store>,
         clock: Arc<dyn Clock>,
     ) -> anyhow::Result<Sender> {
-        Ok(Sender { client: Client::new(config.clone(), resolver)?, config, store, clock })
+        let payloads = Payloads::new(store, config.delivery.envelope);
+        Ok(Sender { client: Client::new(config.clone(), resolver)?, config, payloads, clock })
     }
 
     pub(super) fn send(&self, job: &Job, lane: Lane) -> Outcome {
@@ -41,14 +41,14 @@ impl Sender {
         if lane != Lane::Test && claim.id.created_at() <= expired_through {
             return Outcome::Expired;
         }
-        let payload = match self.payload(job) {
-            Ok(Some(payload)) => payload,
+        let loan = match self.payloads.borrow(claim) {
+            Ok(Some(loan)) => loan,
             // Expunged or deleted this instant, which has closed the delivery too.
             Ok(None) => return Outcome::Deferred { our_fault: None },
             Err(error) => return Outcome::Deferred { our_fault: Some(error.to_string()) },
         };
         let started = Instant::now();
-        let exchanged = request::build(claim, &payload, &target.endpoint, &self.config.headers)
+        let exchanged = request::build(claim, &loan.payload, &target.endpoint, &self.config.headers)
             .and_then(|request| signing::sign(request, claim, &target.endpoint, &self.config.headers, started_at))
             .map_err(ureq::Error::from)
             .and_then(|request| self.client.exchange(&target.endpoint, &target.connections, &request));
@@ -61,18 +61,6 @@ impl Sender {
     pub(super) fn after_panic(&self, job: &Job) -> Outcome {
         let failure = Failure::from(FailureReason::SendFailed).with_detail("internal error in the sender");
         self.conclude(job, failure.into(), self.clock.now(), Duration::ZERO)
-    }
-
-    /// As it is sent.
-    fn payload(&self, Job { claim, .. }: &Job) -> Result<Option<Payload>> {
-        let published = match &claim.payload {
-            Some(read_ahead) => Some(read_ahead.clone()),
-            None => self.store.read(|db| db.payload(claim.event_id))?,
-        };
-        if self.config.delivery.envelope {
-            return Ok(published.map(|payload| payload.in_envelope(claim.event_id, &claim.event_type)));
-        }
-        Ok(published)
     }
 
     fn conclude(&self, job: &Job, verdict: Verdict, started_at: Time, duration: Duration) -> Outcome {

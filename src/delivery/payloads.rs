@@ -1,0 +1,63 @@
+//! The payloads of requests in flight. A large one is in memory once, however many endpoints it is on its way to.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::domain::error::Result;
+use crate::domain::event::Payload;
+use crate::store::{Claim, Store};
+
+/// Empty until the first of its users has loaded it.
+type Slot = Mutex<Option<Payload>>;
+
+pub struct Payloads {
+    store: Arc<Store>,
+    envelope: bool,
+    /// By the event's rowid.
+    shared: Mutex<HashMap<i64, Weak<Slot>>>,
+}
+
+/// Keep it for as long as the payload is in use.
+pub struct Loan {
+    /// As it is sent.
+    pub payload: Payload,
+    _slot: Option<Arc<Slot>>,
+}
+
+impl Payloads {
+    pub fn new(store: Arc<Store>, envelope: bool) -> Payloads {
+        Payloads { store, envelope, shared: Mutex::default() }
+    }
+
+    /// `None` once it has been expunged.
+    pub fn borrow(&self, claim: &Claim) -> Result<Option<Loan>> {
+        let as_sent = |payload: Payload| {
+            if self.envelope { payload.in_envelope(claim.event_id, &claim.event_type) } else { payload }
+        };
+        if let Some(read_ahead) = &claim.payload {
+            return Ok(Some(Loan { payload: as_sent(read_ahead.clone()), _slot: None }));
+        }
+        let slot = self.slot(claim.event_id.rowid);
+        let mut loaded = slot.lock();
+        if loaded.is_none() {
+            *loaded = self.store.read(|db| db.payload(claim.event_id))?.map(as_sent);
+        }
+        Ok(loaded.clone().map(|payload| Loan { payload, _slot: Some(slot.clone()) }))
+    }
+
+    fn slot(&self, event_rowid: i64) -> Arc<Slot> {
+        let mut shared = self.shared.lock();
+        if let Some(slot) = shared.get(&event_rowid).and_then(Weak::upgrade) {
+            return slot;
+        }
+        // Only when it would have to grow, so that tidying costs little on average.
+        if shared.len() == shared.capacity() {
+            shared.retain(|_, slot| slot.strong_count() > 0);
+        }
+        let slot = Arc::default();
+        shared.insert(event_rowid, Arc::downgrade(&slot));
+        slot
+    }
+}
