@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use bytesize::MIB;
 use ipnet::IpNet;
 use lettre::message::Mailbox;
 use rustls::pki_types::CertificateDer;
@@ -27,7 +28,6 @@ use crate::domain::streak::FailingRules;
 use crate::domain::word_enum;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-const MIB: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -196,7 +196,7 @@ impl Config {
                 bulk_replay: s.one("limits.bulk_replay", "true", flag)?,
                 test_cooldown: s.one("limits.test_cooldown", "30s", duration)?,
                 endpoints_per_app: s.one("limits.endpoints_per_app", "20", between(1, 10_000))?,
-                payload_bytes: s.one("limits.payload_bytes", "1048576", between(2, 16 * MIB))?,
+                payload_bytes: s.one("limits.payload_bytes", "1048576", bytes_between(2, 16 * MIB))? as usize,
             },
             network: network_config(s, dev)?,
             mail: MailConfig {
@@ -219,9 +219,9 @@ impl Config {
             alerts: AlertConfig {
                 backlog_after: s.one("alerts.backlog_after", "30m", positive_duration)?,
                 hold_after: s.one("alerts.hold_after", "1h", positive_duration)?,
-                free_bytes: s.one("alerts.free_bytes", "1073741824", between(0, usize::MAX))? as u64,
+                free_bytes: s.one("alerts.free_bytes", "1073741824", bytes_between(0, u64::MAX))?,
             },
-            min_free_bytes: s.one("storage.min_free_bytes", "134217728", between(MIB, usize::MAX))? as u64,
+            min_free_bytes: s.one("storage.min_free_bytes", "134217728", bytes_between(MIB, u64::MAX))?,
             log_format: s.one("log.format", "text", str::parse)?,
             log_level: s.one("log.level", "info", |text| {
                 text.parse().map_err(|_| "expected error, warn, info or debug".into())

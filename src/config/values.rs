@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use http::{HeaderName, HeaderValue};
 use ipnet::IpNet;
 use lettre::message::Mailbox;
@@ -29,6 +30,16 @@ pub fn between(min: usize, max: usize) -> impl Fn(&str) -> Parsed<usize> {
     move |text| {
         let number = text.parse().ok().filter(|number| (min..=max).contains(number));
         number.ok_or_else(|| format!("expected a whole number from {min} to {max}"))
+    }
+}
+
+/// A number of bytes, or a size with its unit.
+pub fn bytes_between(min: u64, max: u64) -> impl Fn(&str) -> Parsed<u64> {
+    move |text| {
+        let bytes = text.parse().ok().map(|ByteSize(bytes)| bytes).filter(|bytes| (min..=max).contains(bytes));
+        // 1.500 could be one and a half bytes, or a thousand and a half.
+        let bytes = bytes.filter(|_| !text.contains('.') || text.ends_with(char::is_alphabetic));
+        bytes.ok_or_else(|| format!("expected a whole number from {min} to {max}, or a size like 2MiB"))
     }
 }
 

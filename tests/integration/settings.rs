@@ -119,3 +119,12 @@ fn the_annotated_file_shows_every_setting_with_its_default() {
         assert_eq!((given.origin.as_str(), &given.value), ("test.toml", &default.value), "{}", given.key);
     }
 }
+
+#[test]
+fn a_size_may_have_a_unit() {
+    let redial = Embedded::start("limits.payload_bytes = '2 kib'");
+    assert_eq!(redial.server.as_ref().unwrap().config().limits.payload_bytes, 2048);
+    for unclear in ["1.500", "-1", "17MiB"] {
+        Home::new(&format!("limits.payload_bytes = '{unclear}'")).run(&["serve"]).fails_with("a size like 2MiB");
+    }
+}
