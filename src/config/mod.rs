@@ -163,7 +163,7 @@ impl Config {
                 send_immediately: s.one("delivery.send_immediately", "true", flag)?,
                 max_per_endpoint: s.one("delivery.max_per_endpoint", "10", between(1, 1000))?,
                 workers: s.one("delivery.workers", "16", between(1, 10_000))?,
-                max_workers: s.one("delivery.max_workers", "512", between(1, 10_000))?,
+                max_workers: s.one("delivery.max_workers", "3072", between(1, 10_000))?,
                 envelope: s.one("delivery.envelope", "false", flag)?,
                 strict_reply: s.one("delivery.strict_reply", "false", flag)?,
             },
