@@ -1,5 +1,20 @@
 //! What a route costs. Each route declares its class, and the gate goes by that.
 
+use super::router::Params;
+
+/// What the gate needs to know of a request's route.
+pub struct Demand {
+    pub class: Class,
+    /// As the path names it.
+    pub app: Option<String>,
+}
+
+impl Demand {
+    pub fn new(class: Class, params: &Params) -> Demand {
+        Demand { class, app: params.get("app").map(String::from) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Class {
     /// Reads or writes a few rows.

@@ -12,7 +12,7 @@ mod scope;
 
 use std::sync::Arc;
 
-use self::class::Class;
+use self::class::{Class, Demand};
 use self::http::{Request, Response};
 use crate::actions::Engine;
 
@@ -29,10 +29,9 @@ impl Site {
     }
 
     /// A request that no route takes is refused quickly.
-    fn class_of(&self, method: &str, path: &str) -> Class {
-        let class =
-            if pages::is_page(path) { self.pages.class_of(method, path) } else { self.api.class_of(method, path) };
-        class.unwrap_or(Class::Quick)
+    fn demand(&self, method: &str, path: &str) -> Demand {
+        let demand = if pages::is_page(path) { self.pages.demand(method, path) } else { self.api.demand(method, path) };
+        demand.unwrap_or(Demand { class: Class::Quick, app: None })
     }
 
     fn respond(&self, request: &Request) -> Response {

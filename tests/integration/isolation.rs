@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use redial::clock::Clock;
 use serde_json::json;
 
 use crate::support::*;
@@ -73,18 +74,41 @@ fn a_test_event_goes_ahead_of_a_throttled_backlog() {
 }
 
 #[test]
-fn waiting_test_events_do_not_starve_publishing() {
+fn one_apps_waiting_test_events_hold_up_no_publish_no_edit_and_no_other_apps_test() {
     let (receiver, redial) =
         (Receiver::start(), Redial::start("delivery.timeout = '1m'\nlimits.endpoints_per_app = 100"));
     let endpoints: Vec<_> = (0..60).map(|_| redial.endpoint("slow", receiver.url("/gate"))).collect();
-    redial.endpoint("fine", receiver.url("/"));
+    let fine = redial.endpoint("fine", receiver.url("/"));
+    let [slow_customer, fine_customer] = ["slow", "fine"].map(|app| redial.portal(app, json!({})));
     std::thread::scope(|scope| {
-        for endpoint in &endpoints {
-            scope.spawn(|| redial.api.post(&format!("{}/test", endpoint.as_str()), ""));
+        for (endpoint, caller) in endpoints.iter().zip([&redial.api, &slow_customer].into_iter().cycle()) {
+            scope.spawn(move || caller.post(&format!("{endpoint}/test"), ""));
         }
         receiver.await_requests(8);
         receiver.await_ids(&[redial.publish("fine")]);
-        redial.get("/app").expect(200);
+        for caller in [&redial.api, &fine_customer] {
+            caller.patch(&fine, json!({ "description": "edited" })).expect(200);
+        }
+        fine_customer.post(&format!("{fine}/test"), "").expect(200);
+        assert_eq!(receiver.seen().at_gate, 8, "all that was done while the tests were waiting");
         receiver.open_gate();
     });
+}
+
+#[test]
+fn one_apps_hanging_look_ups_hold_up_no_other_apps_edit() {
+    let redial =
+        Embedded::start_in(Home::new("network.allow = ['127.0.0.0/8']"), false, redial::clock::SystemClock.now());
+    let [slow, fine] = ["slow", "fine"].map(|app| redial.endpoint(app, "https://127.0.0.1:1/never-called"));
+    redial.dns.hang("slow.example");
+    let edit = r#"{"url": "https://slow.example/"}"#;
+    let mut waiting: Vec<_> = (0..30).map(|_| redial.connect()).collect();
+    for connection in &mut waiting {
+        let head = format!("PATCH /api/v1{slow} HTTP/1.1\r\n{}Content-Length: {}", redial.authorization(), edit.len());
+        connection.write(format!("{head}\r\n\r\n{edit}")).unwrap();
+    }
+    redial.patch(&fine, json!({ "description": "edited" })).expect(200);
+    redial.dns.set("slow.example", &["127.0.0.1"]);
+    // Had the edit waited for any of these, that one would have been refused for its look-up.
+    waiting.iter_mut().for_each(|connection| drop(connection.read().unwrap().expect(200)));
 }

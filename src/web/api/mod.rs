@@ -23,7 +23,7 @@ mod two_names;
 
 use self::call::Call;
 use self::route::{Access, Handler, Route};
-use super::class::Class;
+use super::class::{Class, Demand};
 use super::http::{Request, Response, bearer_token};
 use super::router::Router;
 use super::scope::Scope;
@@ -42,8 +42,8 @@ impl Api {
         })
     }
 
-    pub fn class_of(&self, method: &str, path: &str) -> Option<Class> {
-        self.router.route(method, path).map(|(route, _)| route.class)
+    pub fn demand(&self, method: &str, path: &str) -> Option<Demand> {
+        self.router.route(method, path).map(|(route, params)| Demand::new(route.class, &params))
     }
 
     pub fn respond(&self, engine: &Engine, request: &Request) -> Response {

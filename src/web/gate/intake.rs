@@ -13,7 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
 use super::Gate;
-use super::desks::Desk;
+use super::desk::Desk;
 use crate::domain::error::{Error, ErrorKind, Result};
 
 /// Outside the shared budget, so that stalled large uploads cannot shut out ordinary events.
@@ -28,7 +28,8 @@ const PASSED_HEADERS: [&str; 7] =
 
 pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Response<Full<Bytes>> {
     let (head, body) = request.into_parts();
-    let desk = Desk::of(&head, &gate.site);
+    let demand = gate.site.demand(head.method.as_str(), head.uri.path().trim_end_matches('/'));
+    let desk = Desk::of(&head, demand.class);
     let (body, budget) = match read_body(gate, body, desk.max_body_bytes(&gate.site.engine.config)).await {
         Ok(read) => read,
         Err(error) => {
@@ -37,6 +38,7 @@ pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Resp
             return response;
         }
     };
+    let app = if desk == Desk::Batch { first_app_in(&body) } else { demand.app };
     let Ok(request) = clean_copy(head, body) else {
         return refusal(Error::new(ErrorKind::Malformed, "bad_request", "The request's target is not a path."));
     };
@@ -44,7 +46,7 @@ pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Resp
     let its_gate = gate.clone();
     let exchange = tokio::spawn(async move {
         let _budget = budget;
-        its_gate.desks.exchange(desk, request).await
+        its_gate.links.exchange(desk, app, request).await
     });
     match exchange.await.map_err(Error::internal).flatten() {
         Ok(response) => response,
@@ -54,6 +56,13 @@ pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Resp
             refusal(error)
         }
     }
+}
+
+/// A batch waits under the name of its first event's app. A wrong guess costs only its place, so this does not parse.
+fn first_app_in(batch: &[u8]) -> Option<String> {
+    let start = &batch[..batch.len().min(FREE_BODY_BYTES)];
+    let mut between_quotes = start.split(|byte| *byte == b'"').skip_while(|text| *text != b"app");
+    between_quotes.nth(2).map(|name| String::from_utf8_lossy(name).into())
 }
 
 async fn read_body(

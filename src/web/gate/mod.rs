@@ -2,8 +2,9 @@
 //! deadlines, and hands a clean copy to the listener. `docs/architecture.md` says why.
 
 mod connection;
-mod desks;
+mod desk;
 mod intake;
+mod links;
 mod waiting_room;
 
 use std::os::unix::net::UnixStream;
@@ -14,8 +15,8 @@ use anyhow::Result;
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, Semaphore, watch};
 
-use self::desks::Desks;
-pub use self::desks::link_count;
+pub use self::desk::link_count;
+use self::links::Links;
 use super::Site;
 
 const MAX_CONNECTIONS: u64 = 4096;
@@ -26,7 +27,7 @@ const LISTEN_BACKLOG: i32 = 4096;
 
 struct Gate {
     site: Arc<Site>,
-    desks: Desks,
+    links: Links,
     body_budget: Arc<Semaphore>,
     free_connections: Arc<Semaphore>,
     max_connections: usize,
@@ -53,7 +54,7 @@ pub fn run(socket: std::net::TcpListener, links: Vec<UnixStream>, site: Arc<Site
         let drain_limit = site.engine.config.delivery.timeout + Duration::from_secs(5);
         let gate = Arc::new(Gate {
             site,
-            desks: Desks::new(links).await?,
+            links: Links::new(links).await?,
             body_budget: Arc::new(Semaphore::new(BODY_BUDGET_BYTES)),
             free_connections: Arc::new(Semaphore::new(max_connections)),
             max_connections,
@@ -61,7 +62,7 @@ pub fn run(socket: std::net::TcpListener, links: Vec<UnixStream>, site: Arc<Site
         });
         tokio::select! {
             result = accept(socket, &gate) => result?,
-            () = gate.desks.broken.notified() => anyhow::bail!("an internal connection broke"),
+            () = gate.links.broken.notified() => anyhow::bail!("an internal connection broke"),
             () = stop.notified() => {}
         }
         gate.draining.send_replace(true);

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 
 use self::assets::Assets;
 use self::routes::Handler;
-use super::class::Class;
+use super::class::{Class, Demand};
 use super::http::{Request, Response, status_of};
 use super::query::Query;
 use super::router::{Params, Router};
@@ -86,8 +86,8 @@ impl Pages {
         Ok(Pages { router: Router::new(routes)?, assets: Assets::new(config)? })
     }
 
-    pub fn class_of(&self, method: &str, path: &str) -> Option<Class> {
-        self.router.route(method, path).map(|((class, _), _)| *class)
+    pub fn demand(&self, method: &str, path: &str) -> Option<Demand> {
+        self.router.route(method, path).map(|((class, _), params)| Demand::new(*class, &params))
     }
 
     pub fn respond(&self, engine: &Engine, request: &Request) -> Response {
