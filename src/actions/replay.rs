@@ -13,8 +13,6 @@ use crate::domain::time::{HOUR, Time, in_words};
 use crate::lifecycle::replays;
 use crate::store::{Chore, Db, Tx};
 
-const COUNT_STEP_EVENTS: usize = 1000;
-
 pub fn one(tx: &mut Tx, endpoint: &Endpoint, event: &Event, caller: &Caller) -> Result<DeliveryId> {
     let keep = tx.config.expiry.retention;
     if event.id.created_at() <= tx.now - keep {
@@ -103,23 +101,23 @@ pub fn check_bulk(config: &Config, selection: &Selection, caller: &Caller) -> Re
     Ok(())
 }
 
-/// How many events a catch-up would send, and whether that is all. Stops after looking at about `max_events`.
+/// Looks at up to `max_events` from `first_rowid` on. Returns how many a catch-up would send, and the rowid to go on
+/// from unless that was all.
 pub fn count_missed(
     db: &Db,
-    config: &Config,
     endpoint: &Endpoint,
     selection: &Selection,
-    now: Time,
+    first_rowid: i64,
     max_events: usize,
-) -> Result<(u64, bool)> {
+) -> Result<(u64, Option<i64>)> {
     let (low, high) = selection.rowids();
-    let (mut next_rowid, mut count) = (Some(low.max(first_rowid_at(now - config.expiry.retention))), 0);
-    for _ in 0..max_events.div_ceil(COUNT_STEP_EVENTS) {
-        let Some(rowid) = next_rowid else { break };
-        let step = replays::pick(db, endpoint, TaskKind::CatchUp, selection, (rowid, high), COUNT_STEP_EVENTS)?;
-        (next_rowid, count) = (step.next_rowid, count + step.picked.len() as u64);
-    }
-    Ok((count, next_rowid.is_none()))
+    let step = replays::pick(db, endpoint, TaskKind::CatchUp, selection, (low.max(first_rowid), high), max_events)?;
+    Ok((step.picked.len() as u64, step.next_rowid))
+}
+
+/// The rowid of the oldest event that can still be replayed.
+pub fn oldest_replayable(config: &Config, now: Time) -> i64 {
+    first_rowid_at(now - config.expiry.retention)
 }
 
 /// Checks what every replay must meet, and counts it.

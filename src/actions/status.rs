@@ -67,7 +67,7 @@ impl Status {
 
 pub fn status(engine: &Engine) -> Result<Status> {
     let now = engine.clock.now();
-    engine.store.read(|db| {
+    engine.store.read_briefly(|db| {
         let (failing_endpoints, turned_off_endpoints) = db.count_failing()?;
         Ok(Status {
             now,

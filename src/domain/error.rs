@@ -54,6 +54,10 @@ impl Error {
         Error { kind: ErrorKind::InvalidQuery, ..self }
     }
 
+    pub fn too_much_history() -> Error {
+        Error::invalid("", "This would read too much history. Narrow the range of times.").in_query()
+    }
+
     pub fn unauthenticated(detail: &str) -> Error {
         Error::new(ErrorKind::Unauthenticated, "authentication_failed", detail)
     }

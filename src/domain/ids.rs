@@ -134,7 +134,8 @@ ids!(
     AttemptId = "atmpt_",
     TaskId = "qtask_",
     ActivityId = "act_",
-    KeyId = "key_"
+    KeyId = "key_",
+    Bookmark = "pos_"
 );
 
 impl AppId {

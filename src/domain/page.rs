@@ -11,6 +11,8 @@ pub struct PageRequest<Key = i64> {
     pub limit: usize,
     /// The row to go on from, which is itself left out.
     pub cursor: Option<Key>,
+    /// The row at which to stop looking, which is itself included.
+    pub last_row: Option<Key>,
     /// Towards the start of the list.
     pub backwards: bool,
     /// The list's own order.
@@ -26,7 +28,7 @@ pub struct Page<Row> {
 
 impl<Key> PageRequest<Key> {
     pub fn newest(limit: usize) -> Self {
-        PageRequest { limit, cursor: None, backwards: false, descending: true }
+        PageRequest { limit, cursor: None, last_row: None, backwards: false, descending: true }
     }
 
     pub fn scans_down(&self) -> bool {
@@ -52,7 +54,11 @@ impl<Key> PageRequest<Key> {
 impl PageRequest {
     /// The lowest and highest rowid to scan.
     pub fn rowids(&self, span: Span) -> (i64, i64) {
-        let (low, high) = span.rowids();
+        let (low, high) = match (span.rowids(), self.last_row) {
+            ((_, high), Some(last)) if self.scans_down() => (last, high),
+            ((low, _), Some(last)) => (low, last),
+            (all, None) => all,
+        };
         match self.cursor {
             Some(cursor) if self.scans_down() => (low, high.min(cursor.saturating_sub(1))),
             Some(cursor) => (low.max(cursor.saturating_add(1)), high),

@@ -61,6 +61,13 @@ pub struct AttemptFilter {
     pub endpoint_id: Option<EndpointId>,
 }
 
+impl AttemptFilter {
+    /// An attempt gets its id when it is recorded, which is after it began.
+    pub fn span_of_ids(&self) -> Span {
+        Span { until: None, ..self.event.span }
+    }
+}
+
 impl Db {
     pub fn attempt(&self, event_id: EventId, name: &str) -> Result<Attempt> {
         let id = name.parse::<AttemptId>().ok();
@@ -75,8 +82,7 @@ impl Db {
 
     pub fn attempts(&self, of: AttemptsOf, filter: &AttemptFilter, page: &PageRequest) -> Result<Page<Attempt>> {
         let span = filter.event.span;
-        // An attempt gets its id when it is recorded, which is after it began.
-        let (low, high) = page.rowids(Span { until: None, ..span });
+        let (low, high) = page.rowids(filter.span_of_ids());
         let (select, rowid, id) = match of {
             AttemptsOf::Endpoint(id) => (select_attempts!("a.endpoint_id = ?1"), id.0, "a.id"),
             AttemptsOf::Event(id) => (select_attempts!("d.event_id = ?1"), id.rowid, "+a.id"),

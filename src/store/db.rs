@@ -142,9 +142,7 @@ impl From<rusqlite::Error> for Error {
             Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::OutOfMemory) => {
                 Error::unavailable("database_unavailable", format!("The database cannot be used: {error}."))
             }
-            Some(ErrorCode::OperationInterrupted) => {
-                Error::invalid("", "This would read too much history. Narrow the range of times.").in_query()
-            }
+            Some(ErrorCode::OperationInterrupted) => Error::too_much_history(),
             _ => Error::internal(format!("database error: {error}")),
         }
     }

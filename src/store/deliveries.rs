@@ -9,7 +9,7 @@ use crate::domain::delivery::{Delivery, DeliveryState, Lane};
 use crate::domain::error::{Error, Result};
 use crate::domain::failure::Failure;
 use crate::domain::ids::{AppId, DeliveryId, EndpointId, EventId};
-use crate::domain::page::{Page, PageRequest, Span};
+use crate::domain::page::{Page, PageRequest};
 use crate::domain::task::PastDelivery;
 use crate::domain::time::Time;
 
@@ -58,8 +58,6 @@ pub struct DeliveryFilter {
     /// Its span applies to when the delivery was made.
     pub event: EventFilter,
     pub states: Option<Vec<DeliveryState>>,
-    /// The scan ends with this row.
-    pub last_row: Option<DeliveryId>,
 }
 
 pub struct NewDelivery {
@@ -102,11 +100,7 @@ impl Db {
         filter: &DeliveryFilter,
         page: &PageRequest,
     ) -> Result<Page<Delivery>> {
-        let (low, high) = match (page.rowids(filter.event.span), filter.last_row) {
-            ((_, high), Some(last)) if page.scans_down() => (last.0, high),
-            ((low, _), Some(last)) => (low, last.0),
-            (rowids, None) => rowids,
-        };
+        let (low, high) = page.rowids(filter.event.span);
         let order = order_and_limit(page, "d.id");
         let rest = format!(
             "d.endpoint_id = ?1 AND d.id BETWEEN ?2 AND ?3 AND {EVENT_MATCHES}
@@ -150,25 +144,11 @@ impl Db {
         Ok(by_state && filter.event.event_types.is_none() && filter.event.channel.is_none())
     }
 
-    /// The delivery that lies `count` rows beyond the page's start, to bound a search that no index serves.
-    pub fn delivery_after_skipping(
+    pub fn count_by_state(
         &self,
         endpoint_id: EndpointId,
-        span: Span,
-        page: &PageRequest,
-        count: usize,
-    ) -> Result<Option<DeliveryId>> {
-        let (low, high) = page.rowids(span);
-        let order = order_and_limit(page, "id");
-        let sql = format!(
-            "SELECT id FROM delivery INDEXED BY delivery_by_endpoint
-             WHERE endpoint_id = ? AND id BETWEEN ? AND ? {order} OFFSET ?"
-        );
-        self.first(&sql, (endpoint_id, low, high, count), |row| row.get(0))
-    }
-
-    pub fn count_by_state(&self, endpoint_id: EndpointId, span: Span) -> Result<Vec<(DeliveryState, u64)>> {
-        let (low, high) = span.rowids();
+        (low, high): (i64, i64),
+    ) -> Result<Vec<(DeliveryState, u64)>> {
         let sql = concat!(
             "SELECT coalesce(c.state, d.state), count(*) FROM delivery d INDEXED BY delivery_by_endpoint",
             join_closure!(),

@@ -20,6 +20,7 @@ mod queue;
 mod receipts;
 mod sequence;
 mod space;
+mod stretches;
 mod sweep;
 mod tallies;
 mod tasks;
@@ -42,6 +43,7 @@ pub use self::format::FORMAT;
 pub use self::mail::{MailStatus, QueuedMail};
 pub use self::queue::{Claim, QueueState};
 pub use self::space::DiskUse;
+pub use self::stretches::Log;
 pub use self::sweep::Cutoffs;
 pub use self::tallies::UnheardType;
 use self::writer::Writer;
@@ -50,6 +52,7 @@ use crate::config::Config;
 use crate::domain::error::Result;
 
 pub const DATABASE_FILE: &str = "redial.db";
+const BRIEF_READ_LIMIT: Duration = Duration::from_secs(5);
 const IDLE_READERS: usize = 8;
 const STEPS_PER_DEADLINE_CHECK: i32 = 10_000;
 
@@ -92,6 +95,11 @@ impl Store {
     /// Runs `query` on one snapshot.
     pub fn read<T>(&self, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
         self.read_until(None, query)
+    }
+
+    /// As `read`, for a request. While a snapshot is open the log cannot be reset, so none may stay open for long.
+    pub fn read_briefly<T>(&self, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        self.read_until(Some(Instant::now() + BRIEF_READ_LIMIT), query)
     }
 
     /// As `read`, but gives up at the deadline.

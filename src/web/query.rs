@@ -75,6 +75,7 @@ impl Query {
         Ok(PageRequest {
             limit: limit.unwrap_or(DEFAULT_LIMIT),
             cursor,
+            last_row: None,
             backwards: backwards.unwrap_or(false),
             descending: order.unwrap_or(descending),
         })

@@ -52,7 +52,7 @@ fn a_sweep_step_counts_deliveries_and_attempts_and_a_read_can_be_given_a_deadlin
                 let app = db.find_app("acme")?.unwrap();
                 db.subscribers(app.id)?
                     .iter()
-                    .try_for_each(|endpoint| db.count_by_state(endpoint.id, Default::default()).map(drop))
+                    .try_for_each(|endpoint| db.count_by_state(endpoint.id, (0, i64::MAX)).map(drop))
             })
         };
         assert_eq!(read_all(Some(Instant::now())).unwrap_err().kind, redial::domain::error::ErrorKind::InvalidQuery);

@@ -1,7 +1,5 @@
 //! One authenticated request, and the ways in which a handler reads and writes for it.
 
-use std::time::{Duration, Instant};
-
 use serde::Deserialize;
 
 use super::body;
@@ -12,9 +10,6 @@ use crate::store::{Db, Tx};
 use crate::web::http::{Request, Response};
 use crate::web::query::Query;
 use crate::web::scope::Scope;
-
-/// Customers share a few threads, so none may keep one for long.
-const CUSTOMER_READ_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Call<'a> {
     pub engine: &'a Engine,
@@ -39,8 +34,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn read<T>(&self, query: impl FnOnce(&Db, &Scope) -> Result<T>) -> Result<T> {
-        let deadline = (!self.scope.caller.is_operator()).then(|| Instant::now() + CUSTOMER_READ_LIMIT);
-        self.engine.store.read_until(deadline, |db| query(db, &self.scope))
+        self.engine.store.read_briefly(|db| query(db, &self.scope))
     }
 
     /// Commits a change, unless this request's idempotency key already has. Either way returns the first receipt.

@@ -7,18 +7,19 @@ use serde::Serialize;
 
 use super::call::Call;
 use super::endpoints::EndpointFields;
-use super::events::{MessageOut, within_size};
+use super::events::{MessageOut, keep_within_size};
 use super::list;
+use super::search::{self, STRETCH_ROWS};
 use crate::actions::expunge;
 use crate::domain::delivery::{Attempt, Delivery, DeliveryState, Status, StatusClass};
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::Result;
 use crate::domain::failure::{Failure, FailureReason};
 use crate::domain::ids::{AttemptId, DeliveryId, EndpointId, EventId};
-use crate::domain::page::Span;
+use crate::domain::page::{PageRequest, Span};
 use crate::domain::time::Time;
 use crate::domain::view::Seen;
-use crate::store::{AttemptFilter, AttemptsOf, Db, DeliveryFilter};
+use crate::store::{AttemptFilter, AttemptsOf, Db, DeliveryFilter, Log};
 use crate::web::http::Response;
 use crate::web::query::Query;
 use crate::web::scope::Scope;
@@ -166,16 +167,20 @@ pub fn log(call: &Call) -> Result<Response> {
     if let Some(state) = query.get::<DeliveryState>("state")? {
         states.get_or_insert_with(|| vec![state]).retain(|each| *each == state);
     }
-    let filter = DeliveryFilter { event: list::event_filter(query)?, states, last_row: None };
-    let (page, with_content) = (query.page(true)?, query.flag("with_content", true)?);
-    call.read(|db, scope| {
-        let mut deliveries = db.deliveries(scope.endpoint(db)?.id, &filter, &page)?;
+    let filter = DeliveryFilter { event: list::event_filter(query)?, states };
+    let request = query.page(true)?;
+    let with_content = query.flag("with_content", true)?;
+    let endpoint_id = call.read(|db, scope| scope.endpoint(db))?.id;
+    let is_indexed = call.read(|db, _| db.is_indexed_search(endpoint_id, &filter))?;
+    let log = (!is_indexed).then_some((Log::Deliveries(endpoint_id), filter.event.span));
+    let mut found = search::page(call, log, request, |db, stretch| db.deliveries(endpoint_id, &filter, stretch))?;
+    call.read(|db, _| {
         if with_content {
-            deliveries = within_size(db, deliveries, page.backwards, |delivery| delivery.event.id)?;
+            keep_within_size(db, &mut found, |delivery| delivery.event.id)?;
         }
         // A replayed event has several rows, so its own id could not mark a place in the list.
-        list::respond(
-            deliveries,
+        list::respond_found(
+            found,
             |delivery| delivery.id,
             |delivery| {
                 Ok(EndpointMessageOut {
@@ -221,7 +226,14 @@ pub fn destinations(call: &Call) -> Result<Response> {
 
 pub fn stats(call: &Call) -> Result<Response> {
     let span = Span { since: call.query().get("since")?, until: call.query().get("until")? };
-    let counts = call.read(|db, scope| db.count_by_state(scope.endpoint(db)?.id, span))?;
+    let endpoint_id = call.read(|db, scope| scope.endpoint(db))?.id;
+    let mut counts = Vec::new();
+    search::walk(call, |db, after| {
+        let mut stretch = PageRequest { cursor: Some(after), descending: false, ..PageRequest::newest(0) };
+        stretch.last_row = db.end_of_stretch(Log::Deliveries(endpoint_id), span, &stretch, STRETCH_ROWS)?;
+        counts.extend(db.count_by_state(endpoint_id, stretch.rowids(span))?);
+        Ok(stretch.last_row)
+    })?;
     let count = |status| counts.iter().filter(|(state, _)| state.status() == status).map(|(_, count)| count).sum();
     let [success, pending, sending, fail, canceled] =
         [Status::Success, Status::Pending, Status::Sending, Status::Fail, Status::Canceled].map(count);
@@ -238,8 +250,9 @@ pub fn attempts_by_event(call: &Call) -> Result<Response> {
 
 fn attempts(call: &Call, of: fn(&Db, &Scope) -> Result<AttemptsOf>) -> Result<Response> {
     let query = call.query();
-    let (page, with_content, with_msg) =
-        (query.page(true)?, query.flag("with_content", true)?, query.flag("with_msg", false)?);
+    let request = query.page(true)?;
+    let with_content = query.flag("with_content", true)?;
+    let with_msg = query.flag("with_msg", false)?;
     let mut filter = AttemptFilter {
         event: list::event_filter(query)?,
         status: status_filter(query)?,
@@ -247,16 +260,23 @@ fn attempts(call: &Call, of: fn(&Db, &Scope) -> Result<AttemptsOf>) -> Result<Re
             .parse_with("status_code_class", |text| StatusClass::try_from(text.parse().unwrap_or(u16::MAX)))?,
         endpoint_id: None,
     };
-    call.read(|db, scope| {
+    let of = call.read(|db, scope| {
         if let Some(name) = query.text("endpoint_id") {
             filter.endpoint_id = Some(db.endpoint(scope.app(db)?.id, name)?.id);
         }
-        let mut attempts = db.attempts(of(db, scope)?, &filter, &page)?;
+        of(db, scope)
+    })?;
+    let log = match of {
+        AttemptsOf::Endpoint(id) => Some((Log::Attempts(id), filter.span_of_ids())),
+        AttemptsOf::Event(_) => None,
+    };
+    let mut found = search::page(call, log, request, |db, stretch| db.attempts(of, &filter, stretch))?;
+    call.read(|db, scope| {
         if with_msg && with_content {
-            attempts = within_size(db, attempts, page.backwards, |attempt| attempt.event.id)?;
+            keep_within_size(db, &mut found, |attempt| attempt.event.id)?;
         }
-        list::respond(
-            attempts,
+        list::respond_found(
+            found,
             |attempt| attempt.id,
             |mut attempt| {
                 if !with_content {

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::call::Call;
 use super::list;
+use super::search::{self, Found};
 use super::tasks::TaskOut;
 use crate::actions::expunge;
 use crate::domain::error::Result;
 use crate::domain::event::{Event, Labels, Payload};
 use crate::domain::ids::EventId;
-use crate::domain::page::Page;
 use crate::domain::time::Time;
-use crate::store::Db;
+use crate::store::{Db, Log};
 use crate::web::http::Response;
 
 /// A page ends early once its payloads reach this size.
@@ -72,34 +72,35 @@ impl MessageOut {
 }
 
 /// Shortens a page whose payloads would not fit in one reply, keeping the rows nearest to where it began.
-pub fn within_size<Row>(
-    db: &Db,
-    mut page: Page<Row>,
-    backwards: bool,
-    event_id: impl Fn(&Row) -> EventId,
-) -> Result<Page<Row>> {
-    let (mut bytes, total) = (0, page.rows.len());
+pub fn keep_within_size<Row>(db: &Db, found: &mut Found<Row>, event_id: impl Fn(&Row) -> EventId) -> Result<()> {
+    let Found { page, backwards, searched_to } = found;
+    let total = page.rows.len();
+    let mut bytes = 0;
     for kept in 0..total {
         if bytes >= MAX_PAGE_PAYLOAD_BYTES {
-            page.rows.drain(if backwards { 0..total - kept } else { kept..total });
+            page.rows.drain(if *backwards { 0..total - kept } else { kept..total });
             page.done = false;
+            *searched_to = None;
             break;
         }
-        bytes += db.payload_bytes(event_id(&page.rows[if backwards { total - 1 - kept } else { kept }]))?;
+        bytes += db.payload_bytes(event_id(&page.rows[if *backwards { total - 1 - kept } else { kept }]))?;
     }
-    Ok(page)
+    Ok(())
 }
 
 pub fn list(call: &Call) -> Result<Response> {
     let query = call.query();
-    let (filter, page, with_content) =
-        (list::event_filter(query)?, query.page(true)?, query.flag("with_content", true)?);
-    call.read(|db, scope| {
-        let mut events = db.events(scope.app(db)?.id, &filter, &page)?;
+    let filter = list::event_filter(query)?;
+    let request = query.page(true)?;
+    let with_content = query.flag("with_content", true)?;
+    let app_id = call.read(|db, scope| scope.app(db))?.id;
+    let log = (Log::Events(app_id), filter.span);
+    let mut found = search::page(call, Some(log), request, |db, stretch| db.events(app_id, &filter, stretch))?;
+    call.read(|db, _| {
         if with_content {
-            events = within_size(db, events, page.backwards, |event| event.id)?;
+            keep_within_size(db, &mut found, |event| event.id)?;
         }
-        list::respond(events, |event| event.id, |event| MessageOut::load(db, event, with_content))
+        list::respond_found(found, |event| event.id, |event| MessageOut::load(db, event, with_content))
     })
 }
 

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::search::Found;
 use crate::domain::error::{Error, Result};
 use crate::domain::page::{Page, Span};
 use crate::store::EventFilter;
@@ -27,10 +28,23 @@ pub fn respond<Row, Cursor: ToString, T: Serialize>(
     cursor: impl Fn(&Row) -> Cursor,
     view: impl FnMut(Row) -> Result<T>,
 ) -> Result<Response> {
-    let iterator = page.rows.last().map(|row| cursor(row).to_string());
-    let prev_iterator = page.rows.first().map(|row| format!("-{}", cursor(row).to_string()));
+    respond_found(Found { page, backwards: false, searched_to: None }, cursor, view)
+}
+
+/// A search that ran out of time may have few rows or none. Its iterator goes on from where it stopped.
+pub fn respond_found<Row, Cursor: ToString, T: Serialize>(
+    Found { page, backwards, searched_to }: Found<Row>,
+    cursor: impl Fn(&Row) -> Cursor,
+    view: impl FnMut(Row) -> Result<T>,
+) -> Result<Response> {
+    let mut first = page.rows.first().map(|row| cursor(row).to_string());
+    let mut last = page.rows.last().map(|row| cursor(row).to_string());
+    if let Some(bookmark) = searched_to {
+        *(if backwards { &mut first } else { &mut last }) = Some(bookmark.to_string());
+    }
     let data = page.rows.into_iter().map(view).collect::<Result<_>>()?;
-    Response::json(200, &List { data, done: page.done, iterator, prev_iterator })
+    let prev_iterator = first.map(|first| format!("-{first}"));
+    Response::json(200, &List { data, done: page.done, iterator: last, prev_iterator })
 }
 
 pub fn event_filter(query: &Query) -> Result<EventFilter> {

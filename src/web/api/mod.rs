@@ -17,6 +17,7 @@ mod publish;
 mod replays;
 mod route;
 mod routes;
+mod search;
 mod spelling;
 mod tasks;
 mod two_names;

@@ -9,6 +9,7 @@ use super::call::Call;
 use super::deliveries::AttemptOut;
 use super::events::MessageOut;
 use super::publish::json_payload;
+use super::search;
 use super::tasks::TaskOut;
 use crate::actions::{replay, test_event};
 use crate::domain::delivery::{Status, StatusClass};
@@ -19,6 +20,9 @@ use crate::domain::names;
 use crate::domain::task::{Selection, TaskKind};
 use crate::domain::time::Time;
 use crate::web::http::Response;
+
+/// Each takes several queries.
+const COUNT_STEP_EVENTS: usize = search::STRETCH_ROWS / 4;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Empty {}
@@ -117,10 +121,15 @@ pub fn catch_up(call: &Call) -> Result<Response> {
     if dry_run != Some(true) {
         return start(call, TaskKind::CatchUp, selection);
     }
-    let (count, _) = call.read(|db, scope| {
-        let endpoint = scope.endpoint(db)?;
-        replay::check_bulk(config, &selection, &scope.caller)?;
-        replay::count_missed(db, config, &endpoint, &selection, call.engine.clock.now(), usize::MAX)
+    let endpoint = call.read(|db, scope| scope.endpoint(db))?;
+    replay::check_bulk(config, &selection, &call.scope.caller)?;
+    let oldest_rowid = replay::oldest_replayable(config, call.engine.clock.now());
+    let mut count = 0;
+    search::walk(call, |db, rowid| {
+        let (missed, next_rowid) =
+            replay::count_missed(db, &endpoint, &selection, rowid.max(oldest_rowid), COUNT_STEP_EVENTS)?;
+        count += missed;
+        Ok(next_rowid)
     })?;
     Response::json(200, &CountOut { count })
 }

@@ -48,7 +48,7 @@ impl Visit<'_> {
     }
 
     pub fn read<T>(&self, query: impl FnOnce(&Db, &Scope) -> Result<T>) -> Result<T> {
-        self.engine.store.read(|db| query(db, &self.scope))
+        self.engine.store.read_briefly(|db| query(db, &self.scope))
     }
 
     pub fn write<T: Send + 'static>(

@@ -64,10 +64,9 @@ fn offer(visit: &Visit, db: &Db, endpoint: &Endpoint, range: &Query) -> Result<M
     let (config, action) = (&visit.engine.config, endpoint_url(endpoint, "/catch-up"));
     let checked = selection(range)
         .and_then(|selection| replay::check_bulk(config, &selection, &visit.scope.caller).map(|()| selection));
-    let counted = checked
-        .as_ref()
-        .ok()
-        .map(|selection| replay::count_missed(db, config, endpoint, selection, visit.now, MAX_COUNTED_EVENTS));
+    let counted = checked.as_ref().ok().map(|selection| {
+        replay::count_missed(db, endpoint, selection, replay::oldest_replayable(config, visit.now), MAX_COUNTED_EVENTS)
+    });
     let (field, value) = (
         |name, label| Field { name, label, help: "", error: checked.as_ref().err() },
         |name| range.text(name).unwrap_or_default(),
@@ -89,7 +88,8 @@ fn offer(visit: &Visit, db: &Db, endpoint: &Endpoint, range: &Query) -> Result<M
                 button { "Count again" }
             }
         }
-        @if let Some((count, is_all)) = counted.transpose()? {
+        @if let Some((count, next_rowid)) = counted.transpose()? {
+            @let is_all = next_rowid.is_none();
             form.card method="post" action=(action) {
                 input type="hidden" name="since" value=(value("since"));
                 input type="hidden" name="until" value=(value("until"));

@@ -8,7 +8,7 @@ use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::Result;
 use crate::domain::ids::DeliveryId;
 use crate::domain::page::{Page, PageRequest, Span};
-use crate::store::{Db, DeliveryFilter, EventFilter};
+use crate::store::{Db, DeliveryFilter, EventFilter, Log};
 use crate::web::pages::Visit;
 use crate::web::pages::widgets::*;
 
@@ -33,12 +33,13 @@ fn find(visit: &Visit, db: &Db, endpoint: &Endpoint, request: &PageRequest) -> R
     }
     let span = Span { since: query.get("since")?, until: query.get("until")? };
     let event = EventFilter { span, event_types: query.list("type"), channel: None };
-    let mut filter = DeliveryFilter { event, states: query.get("state")?.map(|state| vec![state]), last_row: None };
+    let filter = DeliveryFilter { event, states: query.get("state")?.map(|state| vec![state]) };
+    let mut request = request.clone();
     if !db.is_indexed_search(endpoint.id, &filter)? {
-        filter.last_row = db.delivery_after_skipping(endpoint.id, span, request, SEARCH_ROWS)?;
+        request.last_row = db.end_of_stretch(Log::Deliveries(endpoint.id), span, &request, SEARCH_ROWS)?;
     }
-    let mut page = db.deliveries(endpoint.id, &filter, request)?;
-    let searched_to = filter.last_row.filter(|_| page.done);
+    let mut page = db.deliveries(endpoint.id, &filter, &request)?;
+    let searched_to = request.last_row.filter(|_| page.done).map(DeliveryId);
     page.done &= searched_to.is_none();
     Ok(Found { page, searched_to })
 }

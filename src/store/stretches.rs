@@ -1,0 +1,28 @@
+//! Cuts a long log into stretches, so that a search which no index serves reads a bounded number of rows at a time.
+
+use super::db::{Db, order_and_limit};
+use crate::domain::error::Result;
+use crate::domain::ids::{AppId, EndpointId};
+use crate::domain::page::{PageRequest, Span};
+
+#[derive(Clone, Copy)]
+pub enum Log {
+    Events(AppId),
+    Deliveries(EndpointId),
+    Attempts(EndpointId),
+}
+
+impl Db {
+    /// The rowid that lies `rows` beyond the page's start. `None` if the log ends sooner. Reads an index alone.
+    pub fn end_of_stretch(&self, log: Log, span: Span, page: &PageRequest, rows: usize) -> Result<Option<i64>> {
+        let (rows_of, owner) = match log {
+            Log::Events(id) => ("event INDEXED BY event_by_app WHERE app_id", id.0),
+            Log::Deliveries(id) => ("delivery INDEXED BY delivery_by_endpoint WHERE endpoint_id", id.0),
+            Log::Attempts(id) => ("attempt INDEXED BY attempt_by_endpoint WHERE endpoint_id", id.0),
+        };
+        let (low, high) = page.rowids(span);
+        let sql =
+            format!("SELECT id FROM {rows_of} = ? AND id BETWEEN ? AND ? {} OFFSET ?", order_and_limit(page, "id"));
+        self.first(&sql, (owner, low, high, rows), |row| row.get(0))
+    }
+}
