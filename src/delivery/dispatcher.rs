@@ -1,12 +1,14 @@
 //! Reads due deliveries a little ahead of the workers, and claims them. Memory does not grow with the backlog: it
 //! holds one due time per lane that has work, and a few jobs for each.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::job::{Job, Target};
+use super::agenda::{Agenda, LaneId};
+use super::job::{Job, SMALL_PAYLOAD_BYTES, Target};
 use super::pool::Pool;
+use super::scheduler::Standing;
 use super::sender::Sender;
 use super::work_queue::{Inbox, LOW_WATER_JOBS, WorkQueue};
 use super::worker;
@@ -14,14 +16,15 @@ use crate::clock::Clock;
 use crate::domain::delivery::Lane;
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::Result;
+use crate::domain::failure::FailureReason;
 use crate::domain::ids::{DeliveryId, EndpointId};
 use crate::domain::time::Time;
 use crate::store::Db;
 
+/// For a quick endpoint. Others, of which there may be thousands, get only enough to stay busy.
 const READ_AHEAD_JOBS: usize = 32;
-/// Past this, lanes are read one job ahead and workers load payloads themselves.
+/// Past this, workers load payloads themselves and lanes are read one job ahead; a quick endpoint's at twice this.
 const READ_AHEAD_BYTES: usize = 16 << 20;
-const READ_AHEAD_PAYLOAD_BYTES: usize = 16 << 10;
 /// Lanes read in one turn, so that news is never kept waiting long.
 const LANES_PER_TURN: usize = 64;
 /// Also how soon a clock that was set is noticed.
@@ -30,40 +33,8 @@ const AFTER_ERROR: Duration = Duration::from_millis(500);
 /// An unused endpoint's connections are closed after this, or after a heartbeat when there are too many.
 const KEEP_CONNECTIONS: Duration = Duration::from_secs(30);
 
-type LaneKey = (EndpointId, Lane);
-
-/// When each lane next has a row that is not claimed.
-#[derive(Default)]
-struct Agenda {
-    by_lane: HashMap<LaneKey, Time>,
-    by_time: BTreeSet<(Time, LaneKey)>,
-}
-
-impl Agenda {
-    fn note(&mut self, key: LaneKey, due_at: Time) {
-        let due_at = if key.1.is_timed() { due_at } else { Time::EPOCH };
-        if self.by_lane.get(&key).is_none_or(|known| due_at < *known) {
-            if let Some(later) = self.by_lane.insert(key, due_at) {
-                self.by_time.remove(&(later, key));
-            }
-            self.by_time.insert((due_at, key));
-        }
-    }
-
-    fn next_due(&self) -> Option<Time> {
-        self.by_time.first().map(|(due_at, _)| *due_at)
-    }
-
-    fn pop_due(&mut self, now: Time) -> Option<LaneKey> {
-        self.next_due().filter(|due_at| *due_at <= now)?;
-        let (_, key) = self.by_time.pop_first()?;
-        self.by_lane.remove(&key);
-        Some(key)
-    }
-}
-
 struct Refill {
-    key: LaneKey,
+    lane_id: LaneId,
     jobs: Vec<Job>,
     /// Of the first row that was left.
     next_due: Option<Time>,
@@ -83,8 +54,15 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     pub fn new(work: Arc<WorkQueue>, sender: Arc<Sender>, clock: Arc<dyn Clock>) -> Dispatcher {
-        let (agenda, claimed, targets) = Default::default();
-        Dispatcher { work, sender, clock, agenda, claimed, targets, tidied_at: Instant::now() }
+        Dispatcher {
+            work,
+            sender,
+            clock,
+            agenda: Agenda::default(),
+            claimed: HashSet::new(),
+            targets: HashMap::new(),
+            tidied_at: Instant::now(),
+        }
     }
 
     /// Returns once the work queue is stopping.
@@ -98,7 +76,7 @@ impl Dispatcher {
                     Ok(refills) => self.hand_over(refills, now),
                     Err(error) => {
                         self.work.report_trouble(format!("the queue cannot be read: {error}"), true);
-                        wants.iter().for_each(|(key, _)| self.agenda.note(*key, Time::EPOCH));
+                        wants.iter().for_each(|(lane_id, _)| self.agenda.note(*lane_id, Time::EPOCH));
                         std::thread::sleep(AFTER_ERROR);
                     }
                 }
@@ -111,7 +89,7 @@ impl Dispatcher {
     fn next_inbox(&mut self) -> Option<Inbox> {
         let mut state = self.work.state.lock();
         let now = Instant::now();
-        state.scheduler.end_rests(now);
+        state.scheduler.advance_to(now);
         let is_short_of_workers = state.can_start() && !state.pool.wake_one();
         let waiting_jobs = if is_short_of_workers { state.scheduler.ready_count() } else { 0 };
         let new_workers = if state.stopping { 0 } else { state.pool.grow(waiting_jobs, now) };
@@ -120,7 +98,7 @@ impl Dispatcher {
         }
         let until_due = self.agenda.next_due().map_or(HEARTBEAT, |due_at| due_at.since(self.clock.now()));
         let longest = if state.can_start() { Pool::GROWTH_CHECK } else { HEARTBEAT };
-        let wakes_at = (now + until_due.min(longest)).min(state.scheduler.next_rest_end().unwrap_or(now + longest));
+        let wakes_at = (now + until_due.min(longest)).min(state.scheduler.next_alarm().unwrap_or(now + longest));
         if !state.inbox.poked && wakes_at > now {
             state.dispatcher_wakes_at = Some(wakes_at);
             self.work.dispatcher_wake.wait_until(&mut state, wakes_at);
@@ -147,19 +125,23 @@ impl Dispatcher {
     }
 
     /// Due lanes with how many jobs each should get, and the memory that is left for them.
-    fn lanes_to_read(&mut self, now: Time) -> (Vec<(LaneKey, usize)>, usize) {
+    fn lanes_to_read(&mut self, now: Time) -> (Vec<(LaneId, usize)>, usize) {
         let mut state = self.work.state.lock();
         let budget_bytes = READ_AHEAD_BYTES.saturating_sub(state.ready_bytes);
         let mut wants = Vec::new();
         while wants.len() < LANES_PER_TURN
-            && let Some(key @ (endpoint_id, lane)) = self.agenda.pop_due(now)
+            && let Some((due_at, lane_id @ (endpoint_id, lane))) = self.agenda.pop_due(now)
         {
             let ready = state.scheduler.ready_in(endpoint_id, lane);
-            let depth = if budget_bytes == 0 || state.scheduler.is_slowed(endpoint_id) { 1 } else { READ_AHEAD_JOBS };
+            let depth = match state.scheduler.standing(endpoint_id) {
+                Standing::Quick if state.ready_bytes < 2 * READ_AHEAD_BYTES => READ_AHEAD_JOBS,
+                Standing::Unproven | Standing::Slow if budget_bytes > 0 => 2 * LOW_WATER_JOBS,
+                _ => 1,
+            };
             if ready >= depth || ready > LOW_WATER_JOBS {
-                state.unread.insert(key);
+                state.unread.entry(lane_id).or_insert(due_at);
             } else {
-                wants.push((key, depth - ready));
+                wants.push((lane_id, depth - ready));
             }
         }
         (wants, budget_bytes)
@@ -168,18 +150,19 @@ impl Dispatcher {
     fn read_lanes(
         &mut self,
         db: &Db,
-        wants: &[(LaneKey, usize)],
+        wants: &[(LaneId, usize)],
         mut budget_bytes: usize,
         now: Time,
     ) -> Result<Vec<Refill>> {
         let mut refills = Vec::new();
-        for &(key @ (endpoint_id, lane), count) in wants {
+        for &(lane_id @ (endpoint_id, lane), count) in wants {
             let Some(target) = self.target(db, endpoint_id)? else { continue };
             let must_wait = !target.app.profile.api_access || target.holds.on_hold_since().is_some();
             if must_wait && lane != Lane::Test {
                 continue;
             }
-            let (mut ids, mut next_due) = (Vec::new(), None);
+            let mut ids = Vec::new();
+            let mut next_due = None;
             db.scan_lane((endpoint_id, target.endpoint.epoch), lane, |id, due_at| {
                 if self.claimed.contains(&id) {
                     return true;
@@ -193,12 +176,12 @@ impl Dispatcher {
             })?;
             let mut jobs = Vec::with_capacity(ids.len());
             for id in ids {
-                let Some(claim) = db.claim(id, budget_bytes.min(READ_AHEAD_PAYLOAD_BYTES))? else { continue };
+                let Some(claim) = db.claim(id, budget_bytes.min(SMALL_PAYLOAD_BYTES))? else { continue };
                 let job = Job { claim, target: target.clone() };
                 budget_bytes = budget_bytes.saturating_sub(job.size_bytes());
                 jobs.push(job);
             }
-            refills.push(Refill { key, jobs, next_due });
+            refills.push(Refill { lane_id, jobs, next_due });
         }
         Ok(refills)
     }
@@ -214,6 +197,9 @@ impl Dispatcher {
             return Ok(None);
         };
 
+        if endpoint.streak.last_failure.as_ref().is_some_and(|failure| failure.reason == FailureReason::Timeout) {
+            self.work.state.lock().scheduler.recall_timeout(id, Instant::now());
+        }
         let target = Arc::new(Target {
             app: db.app(endpoint.app_id)?,
             holds: db.holds()?,
@@ -226,10 +212,10 @@ impl Dispatcher {
 
     fn hand_over(&mut self, refills: Vec<Refill>, now: Time) {
         let mut state = self.work.state.lock();
-        for Refill { key: key @ (endpoint_id, lane), jobs, next_due } in refills {
+        for Refill { lane_id: lane_id @ (endpoint_id, lane), jobs, next_due } in refills {
             // A commit since the snapshot may have cancelled these. They are read again.
             if state.inbox.all_changed || state.inbox.changed.contains(&endpoint_id) {
-                self.agenda.note(key, Time::EPOCH);
+                self.agenda.note(lane_id, Time::EPOCH);
                 continue;
             }
             let has_jobs = !jobs.is_empty();
@@ -241,8 +227,10 @@ impl Dispatcher {
                 state.scheduler.add(endpoint_id, lane, jobs, throttle_per_s, Instant::now());
             }
             match next_due {
-                Some(due_at) if has_jobs && (due_at <= now || !lane.is_timed()) => drop(state.unread.insert(key)),
-                Some(due_at) => self.agenda.note(key, due_at),
+                Some(due_at) if has_jobs && (due_at <= now || !lane.is_timed()) => {
+                    state.unread.insert(lane_id, due_at);
+                }
+                Some(due_at) => self.agenda.note(lane_id, due_at),
                 None => {}
             }
         }

@@ -8,6 +8,7 @@
 //!
 //! A delivery is claimed in memory from when the dispatcher reads it until its result has committed.
 
+mod agenda;
 mod buffers;
 mod connection;
 mod dispatcher;

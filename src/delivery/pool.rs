@@ -10,6 +10,8 @@ use parking_lot::{Condvar, MutexGuard};
 
 /// A request that has run this long is waiting for the network, not for the processor.
 const BLOCKED_AFTER: Duration = Duration::from_millis(20);
+/// The dispatcher starts the threads, and must not be kept from new events for long.
+const MAX_GROWTH_STEP: usize = 32;
 const SPARE_IDLE_LIMIT: Duration = Duration::from_secs(10);
 
 /// Where one worker sleeps.
@@ -116,8 +118,8 @@ impl Pool {
         } else if now.duration_since(self.last_job_ended) >= Pool::GROWTH_CHECK
             && running_for(Pool::GROWTH_CHECK / 2) == self.size
         {
-            // Nothing moves at all. Doubling gets past hundreds of hanging endpoints in a few steps.
-            self.size + waiting_jobs.min(self.size)
+            // Nothing moves at all, as when thousands of endpoints begin to hang.
+            self.size + waiting_jobs.min(self.size).min(MAX_GROWTH_STEP)
         } else {
             (self.min_size + running_for(BLOCKED_AFTER)).min(self.size + waiting_jobs)
         };

@@ -2,15 +2,16 @@
 //!
 //! A worker that finishes takes its next job right here, so a busy pool needs no other thread in between.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::agenda::LaneId;
 use super::job::Job;
 use super::pool::{Pool, Seat};
-use super::scheduler::{Pace, Scheduler};
+use super::scheduler::{Pace, Scheduler, Started};
 use crate::config::DeliveryConfig;
 use crate::domain::delivery::Lane;
 use crate::domain::ids::{DeliveryId, EndpointId};
@@ -41,8 +42,8 @@ pub(super) struct State {
     pub scheduler: Scheduler<Job>,
     pub pool: Pool,
     pub inbox: Inbox,
-    /// Lanes with more due rows than were read.
-    pub unread: HashSet<(EndpointId, Lane)>,
+    /// Lanes with more due rows than were read, and since when the next has been due.
+    pub unread: HashMap<LaneId, Time>,
     pub ready_bytes: usize,
     pub stopping: bool,
     /// `None` while the dispatcher is awake.
@@ -100,11 +101,14 @@ pub struct WorkQueue {
 
 impl WorkQueue {
     pub fn new(config: &DeliveryConfig) -> WorkQueue {
+        // Each worker needs a descriptor, and clients and kept connections need the other half.
+        let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+        let max_workers = config.max_workers.min((descriptors / 2) as usize).max(config.workers);
         let state = State {
-            scheduler: Scheduler::new(config.max_per_endpoint, config.max_workers),
-            pool: Pool::new(config.workers, config.max_workers),
+            scheduler: Scheduler::new(config.max_per_endpoint, max_workers, config.timeout),
+            pool: Pool::new(config.workers, max_workers),
             inbox: Inbox::default(),
-            unread: HashSet::new(),
+            unread: HashMap::new(),
             ready_bytes: 0,
             stopping: false,
             dispatcher_wakes_at: None,
@@ -163,10 +167,12 @@ impl WorkQueue {
     }
 
     /// Blocks until there is a job. `None` tells the worker to end.
-    pub(super) fn next_job(&self, seat: &Arc<Seat>, done: Option<(Finished, Pace)>) -> Option<(Lane, Job)> {
+    pub(super) fn next_job(&self, seat: &Arc<Seat>, done: Option<(Started, Finished, Pace)>) -> Option<(Started, Job)> {
         let mut state = self.state.lock();
-        if let Some((finished, pace)) = done {
-            self.hand_in(&mut state, seat, finished, pace);
+        if let Some((started, finished, pace)) = done {
+            state.pool.end_job(seat);
+            state.scheduler.finish(started, pace, Instant::now());
+            self.hand_in(&mut state, finished);
         }
         loop {
             if let Some(job) = self.take_job(&mut state, seat) {
@@ -179,9 +185,7 @@ impl WorkQueue {
         }
     }
 
-    fn hand_in(&self, state: &mut State, seat: &Seat, finished: Finished, pace: Pace) {
-        state.pool.end_job(seat);
-        state.scheduler.finish(finished.endpoint_id, finished.lane, pace, Instant::now());
+    fn hand_in(&self, state: &mut State, finished: Finished) {
         state.results.push(finished);
         state.unwritten += 1;
         if matches!(state.results.len(), 1 | RESULTS_PER_COMMIT) {
@@ -189,23 +193,25 @@ impl WorkQueue {
         }
     }
 
-    fn take_job(&self, state: &mut MutexGuard<State>, seat: &Seat) -> Option<(Lane, Job)> {
+    fn take_job(&self, state: &mut MutexGuard<State>, seat: &Seat) -> Option<(Started, Job)> {
         let now = Instant::now();
         let started = state.can_start().then(|| state.scheduler.start(now)).flatten();
-        if let Some(rest_end) = state.scheduler.next_rest_end() {
-            self.wake_dispatcher_by(state, rest_end);
+        if let Some(alarm) = state.scheduler.next_alarm() {
+            self.wake_dispatcher_by(state, alarm);
         }
-        let (endpoint_id, lane, job) = started?;
+        let (started @ Started { endpoint_id, lane, .. }, job) = started?;
         state.pool.begin_job(seat, now);
         state.ready_bytes -= job.size_bytes();
-        if state.scheduler.ready_in(endpoint_id, lane) <= LOW_WATER_JOBS && state.unread.remove(&(endpoint_id, lane)) {
-            state.inbox.due.push((endpoint_id, lane, Time::EPOCH));
+        if state.scheduler.ready_in(endpoint_id, lane) <= LOW_WATER_JOBS
+            && let Some(due_at) = state.unread.remove(&(endpoint_id, lane))
+        {
+            state.inbox.due.push((endpoint_id, lane, due_at));
             self.wake_dispatcher(state);
         }
         if state.can_start() && !state.pool.wake_one() {
             self.wake_dispatcher_by(state, now + Pool::GROWTH_CHECK);
         }
-        Some((lane, job))
+        Some((started, job))
     }
 
     /// Blocks until there are results. `None` once all work has stopped.

@@ -30,7 +30,8 @@ pub(super) fn spawn(count: usize, work: &Arc<WorkQueue>, sender: &Arc<Sender>) {
 fn run(work: &WorkQueue, sender: &Sender) {
     let seat = Seat::for_this_thread();
     let mut done = None;
-    while let Some((lane, job)) = work.next_job(&seat, done.take()) {
+    while let Some((started, job)) = work.next_job(&seat, done.take()) {
+        let lane = started.lane;
         // A reply that trips up a library must cost one attempt, not the worker and its claim.
         let outcome =
             catch_unwind(AssertUnwindSafe(|| sender.send(&job, lane))).unwrap_or_else(|_| sender.after_panic(&job));
@@ -38,14 +39,16 @@ fn run(work: &WorkQueue, sender: &Sender) {
             work.report_trouble(format!("no request can be made: {cause}"), true);
         }
         let pace = pace_of(&outcome);
-        done = Some((Finished { id: job.claim.id, endpoint_id: job.target.endpoint.id, lane, outcome }, pace));
+        done = Some((started, Finished { id: job.claim.id, endpoint_id: job.target.endpoint.id, lane, outcome }, pace));
     }
 }
 
 fn pace_of(outcome: &Outcome) -> Pace {
     match outcome {
         Outcome::Attempted { timed_out: true, .. } => Pace::TimedOut,
-        Outcome::Attempted { exchange, .. } if exchange.status_code.is_some() => Pace::Answered,
+        Outcome::Attempted { exchange, .. } if exchange.status_code.is_some() => {
+            Pace::Answered { after: exchange.duration }
+        }
         Outcome::Attempted { .. } | Outcome::Expired => Pace::Unknown,
         Outcome::Deferred { .. } => Pace::Deferred,
     }

@@ -9,7 +9,7 @@ use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
 use crate::domain::event::Payload;
 use crate::domain::failure::Failure;
-use crate::domain::ids::{AppId, DeliveryId, EndpointId, EventId};
+use crate::domain::ids::{AppId, DeliveryId, EndpointId, EventId, Seq};
 use crate::domain::time::Time;
 
 /// Small enough that publishing does not notice the step.
@@ -19,9 +19,11 @@ const SETTLE_STEP_ROWS: usize = 1000;
 #[derive(Debug)]
 pub struct Claim {
     pub id: DeliveryId,
+    pub seq: Seq,
     pub event_id: EventId,
     pub event_type: String,
     pub attempt_count: u32,
+    pub payload_bytes: usize,
     /// Left to the worker to load if it is large.
     pub payload: Option<Payload>,
 }
@@ -105,16 +107,20 @@ impl Db {
     }
 
     pub fn claim(&self, id: DeliveryId, max_payload_bytes: usize) -> Result<Option<Claim>> {
-        let sql = "SELECT e.id, e.nonce, e.type, d.attempt_count, p.content_type,
+        let sql = "SELECT d.seq, e.id, e.nonce, e.type, d.attempt_count, length(p.body), p.content_type,
                           iif(length(p.body) <= ?2 AND NOT e.content_removed, p.body, NULL)
                    FROM delivery d JOIN event e ON e.id = d.event_id JOIN payload p ON p.event_id = d.event_id
                    WHERE d.id = ?1";
         self.first(sql, (id, max_payload_bytes), |row| {
             let c = &mut Columns::of(row);
-            let (event_id, event_type) = (EventId { rowid: c.take()?, nonce: c.take()? }, c.take()?);
-            let (attempt_count, content_type, body): (_, _, Option<Vec<u8>>) = (c.take()?, c.take()?, c.take()?);
-            let payload = body.map(|body| Payload { content_type, body: body.into() });
-            Ok(Claim { id, event_id, event_type, attempt_count, payload })
+            let seq = c.take()?;
+            let event_id = EventId { rowid: c.take()?, nonce: c.take()? };
+            let event_type = c.take()?;
+            let attempt_count = c.take()?;
+            let payload_bytes = c.take()?;
+            let content_type = c.take()?;
+            let payload = c.take::<Option<Vec<u8>>>()?.map(|body| Payload { content_type, body: body.into() });
+            Ok(Claim { id, seq, event_id, event_type, attempt_count, payload_bytes, payload })
         })
     }
 

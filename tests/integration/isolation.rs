@@ -1,7 +1,5 @@
 //! Concurrency limits, the throttle, and one endpoint never holding up another.
 
-use std::time::Instant;
-
 use redial::clock::Clock;
 use serde_json::json;
 
@@ -27,28 +25,35 @@ fn a_burst_reaches_exactly_ten_in_flight_over_ten_connections() {
 #[test]
 fn hanging_endpoints_do_not_hold_up_a_healthy_one_and_the_pool_shrinks_again() {
     let (hanging, healthy) = (Receiver::start(), Receiver::start());
-    let redial = Redial::start("delivery.timeout = '5m'\nlimits.endpoints_per_app = 200");
-    (0..200).for_each(|_| drop(redial.endpoint("stuck", hanging.url("/gate"))));
+    let redial = Redial::start("delivery.timeout = '5m'\nlimits.endpoints_per_app = 600");
+    (0..600).for_each(|_| drop(redial.endpoint("stuck", hanging.url("/gate"))));
     redial.endpoint("fine", healthy.url("/"));
-    redial.publish_many("stuck", 10);
-    hanging.await_requests(200 + 128);
+    redial.publish_many("stuck", 3);
+    hanging.await_requests(600 + 384);
     healthy.await_ids(&redial.publish_many("fine", 100));
-    assert_eq!(hanging.count(), 200 + 128, "one request each, and the shared allowance");
+    assert_eq!(hanging.count(), 600 + 384, "one request each, and the share of the unproven");
 
     hanging.open_gate();
-    hanging.await_requests(2000);
+    hanging.await_requests(1800);
     wait_until("the pool to shrink", || redial.status("workers") == 16);
 }
 
 #[test]
 fn after_a_timeout_an_endpoint_gets_one_request_at_a_time_until_it_answers() {
-    let (receiver, redial) = (Receiver::start(), Redial::start("delivery.timeout = '3s'"));
-    let endpoint = redial.endpoint("acme", receiver.url("/hang"));
+    let (receiver, redial) = (Receiver::start(), Redial::start("delivery.timeout = '500ms'"));
+    let endpoint = redial.endpoint("acme", receiver.url("/gate"));
     redial.publish("acme");
     redial.await_attempts(&endpoint, 1);
-    redial.patch(&endpoint, json!({ "url": receiver.url("/gate") })).expect(200);
+    // The timeout is remembered across a restart.
+    redial.home.configure("delivery.timeout = '1m'");
+    let redial = Redial::start_in(redial.stop());
+    receiver.let_pass(1);
+    wait_until("the request that timed out to be gone", || receiver.seen().at_gate == 0);
     redial.publish_many("acme", 30);
     receiver.await_requests(2);
+    redial.endpoint("other", receiver.url("/"));
+    redial.publish("other");
+    wait_until("the other's delivery to be recorded", || redial.status("backlog") == 31);
     assert_eq!(redial.status("inFlight"), 1);
     receiver.let_pass(1);
     wait_until("full speed", || receiver.seen().at_gate == 10);
@@ -57,11 +62,18 @@ fn after_a_timeout_an_endpoint_gets_one_request_at_a_time_until_it_answers() {
 #[test]
 fn the_throttle_spaces_requests_and_the_apps_rate_is_the_default() {
     let (receiver, redial) = (Receiver::start(), Redial::start(""));
-    redial.endpoint("acme", receiver.url("/"));
-    redial.patch("/app/acme", json!({ "rateLimit": 20 })).expect(200);
-    let started = Instant::now();
-    receiver.await_ids(&redial.publish_many("acme", 21));
-    assert!(started.elapsed() >= duration("1s"));
+    let slow = redial.endpoint("acme", receiver.url("/slow"));
+    redial.endpoint_with("acme", json!({ "url": receiver.url("/own"), "throttleRate": 60_000 }));
+    redial.patch("/app/acme", json!({ "rateLimit": 1 })).expect(200);
+    redial.publish_many("acme", 300);
+    // However slow the machine, without the throttle the two would keep pace with each other.
+    let count = |path| receiver.seen().requests.iter().filter(|request| request.path() == path).count();
+    wait_until("the one with its own rate", || count("/own") == 300);
+    assert!(count("/slow") < 100);
+    let began =
+        |attempt: &serde_json::Value| text(&attempt["timestamp"]).parse::<redial::domain::time::Time>().unwrap();
+    let attempts = redial.await_attempts(&slow, 3);
+    assert!(began(&attempts[0]).since(began(&attempts[2])) > duration("1s"));
 }
 
 #[test]

@@ -26,6 +26,7 @@ mod publishing;
 mod readme;
 mod replays;
 mod retention;
+mod scheduler;
 mod searches;
 mod sending;
 mod settings;

@@ -1,15 +1,10 @@
-//! Seeded property tests of the scheduler, the URL check and paging.
+//! Seeded property tests of the URL check and paging.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
-use std::time::Instant;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use redial::delivery::scheduler::{Pace, Scheduler};
 use redial::domain::address::{AddressPolicy, is_public};
-use redial::domain::delivery::Lane;
-use redial::domain::ids::EndpointId;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -23,52 +18,6 @@ pub fn check<S: Strategy>(cases: usize, strategy: S, property: impl Fn(S::Value)
         Ok(())
     });
     assert!(result.is_ok(), "{}", result.unwrap_err());
-}
-
-#[test]
-fn an_idle_endpoint_is_served_at_once_while_fewer_than_384_are_busy() {
-    let pace = proptest::sample::select(vec![Pace::Answered, Pace::TimedOut, Pace::Unknown]);
-    let rounds = prop::collection::vec((0..383_i64, 1..120_i64, 1..15_usize, 0..200_usize, pace), 1..25);
-    check(100, rounds, |rounds| {
-        let (mut scheduler, now, idle) = (Scheduler::new(10, 512), Instant::now(), EndpointId(1000));
-        let (mut in_flight, mut slowed) = (Vec::new(), HashMap::new());
-        for (first, endpoints, jobs, finishing, pace) in rounds {
-            for id in first..first + endpoints {
-                scheduler.add(EndpointId(id % 383), Lane::First, vec![(); jobs], None, now);
-            }
-            while let Some((id, ..)) = scheduler.start(now) {
-                in_flight.push(id);
-                let limit = if slowed.get(&id) == Some(&true) { 1 } else { 10 };
-                assert!(in_flight.iter().filter(|each| **each == id).count() <= limit && in_flight.len() <= 512);
-            }
-            scheduler.add(idle, Lane::First, vec![()], None, now);
-            assert_eq!(scheduler.start(now).map(|(id, ..)| id), Some(idle));
-            scheduler.finish(idle, Lane::First, Pace::Answered, now);
-            for id in in_flight.drain(..finishing.min(in_flight.len())) {
-                scheduler.finish(id, Lane::First, pace, now);
-                if pace != Pace::Unknown {
-                    slowed.insert(id, pace == Pace::TimedOut);
-                }
-            }
-        }
-        while let Some(id) = in_flight.pop().or_else(|| scheduler.start(now).map(|(id, ..)| id)) {
-            scheduler.finish(id, Lane::First, Pace::Answered, now);
-        }
-        assert_eq!((scheduler.ready_count(), scheduler.in_flight()), (0, 0), "nothing is stranded");
-        assert!(scheduler.endpoints().into_iter().all(|id| scheduler.is_slowed(id)), "nothing else is remembered");
-    });
-}
-
-#[test]
-fn the_fewest_in_flight_goes_first_then_the_longest_waiting() {
-    let (mut scheduler, now) = (Scheduler::new(10, 512), Instant::now());
-    for id in [3, 1] {
-        scheduler.add(EndpointId(id), Lane::First, vec![(); 3], None, now);
-    }
-    let mut order: Vec<_> = (0..3).map(|_| scheduler.start(now).unwrap().0.0).collect();
-    scheduler.add(EndpointId(2), Lane::First, vec![(); 2], None, now);
-    order.extend(std::iter::from_fn(|| scheduler.start(now)).map(|(id, ..)| id.0));
-    assert_eq!(order, [3, 1, 3, 2, 1, 2, 3, 1]);
 }
 
 #[test]

@@ -1,0 +1,133 @@
+//! One endpoint as the scheduler sees it: its jobs that are ready, and what its latest requests say of it.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::Schedulable;
+use super::room::{Standing, Tier};
+use crate::domain::delivery::Lane;
+use crate::domain::ids::Seq;
+
+/// An answer within this time is quick.
+const QUICK_LIMIT: Duration = Duration::from_millis(250);
+/// How long an endpoint rests after we lacked the means to call it.
+const DEFERRAL: Duration = Duration::from_millis(500);
+/// A throttled request that starts this late does not push the following ones back.
+const THROTTLE_SLACK: Duration = Duration::from_millis(5);
+
+/// What a finished request says about its endpoint.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pace {
+    Answered {
+        after: Duration,
+    },
+    TimedOut,
+    /// It failed without an answer, or was never sent.
+    Unknown,
+    Deferred,
+}
+
+pub struct Flow<Job> {
+    pub ready: [VecDeque<Job>; Lane::ALL.len()],
+    pub in_flight: usize,
+    bulk_in_flight: usize,
+    pub standing: Standing,
+    /// How long it may stay silent with requests in flight, and keep its standing.
+    patience: Duration,
+    /// When it becomes unproven again.
+    pub lapses_at: Option<Instant>,
+    /// Between requests, from the throttle.
+    pub gap: Duration,
+    pub not_before: Option<Instant>,
+    /// Lower has waited longer.
+    pub ticket: u64,
+}
+
+impl<Job: Schedulable> Flow<Job> {
+    pub fn new() -> Flow<Job> {
+        Flow {
+            ready: Default::default(),
+            in_flight: 0,
+            bulk_in_flight: 0,
+            standing: Standing::Unproven,
+            patience: QUICK_LIMIT,
+            lapses_at: None,
+            gap: Duration::ZERO,
+            not_before: None,
+            ticket: 0,
+        }
+    }
+
+    pub fn has_ready(&self) -> bool {
+        self.ready.iter().any(|jobs| !jobs.is_empty())
+    }
+
+    /// The job that is next, if the endpoint's own limits let it start. The throttle is not asked.
+    pub fn next_job(&self, max_per_endpoint: usize) -> Option<(Lane, &Job)> {
+        let (lane, job) = Lane::ALL.into_iter().find_map(|lane| Some((lane, self.ready[lane as usize].front()?)))?;
+        let limit = if self.standing == Standing::TimedOut && lane != Lane::Test { 1 } else { max_per_endpoint };
+        // A bulk replay leaves slots free for new events.
+        let bulk_is_full = lane == Lane::Bulk && self.bulk_in_flight >= max_per_endpoint.div_ceil(2);
+        (self.in_flight < limit && !bulk_is_full).then_some((lane, job))
+    }
+
+    pub fn tier(&self, lane: Lane) -> Tier {
+        match self.standing {
+            _ if lane == Lane::Test => Tier::Assured,
+            Standing::Quick if self.in_flight == 0 => Tier::Assured,
+            Standing::Unproven | Standing::Slow if self.in_flight == 0 => Tier::First,
+            standing => Tier::Share(standing),
+        }
+    }
+
+    /// How many of its requests count against the share of its standing.
+    pub fn in_share(&self) -> usize {
+        if self.standing == Standing::TimedOut { self.in_flight } else { self.in_flight.saturating_sub(1) }
+    }
+
+    /// High while it keeps up with its new events. A bulk replay is never news.
+    pub fn freshness(&self) -> Seq {
+        let next_in = |lane: Lane| self.ready[lane as usize].front().map(Job::seq);
+        let test = next_in(Lane::Test).map(|_| Seq(i64::MAX));
+        test.or(next_in(Lane::Retry).max(next_in(Lane::First))).unwrap_or_default()
+    }
+
+    pub fn start(&mut self, lane: Lane, now: Instant) -> Option<Job> {
+        let job = self.ready[lane as usize].pop_front()?;
+        if self.in_flight == 0 && matches!(self.standing, Standing::Quick | Standing::Slow) {
+            self.lapses_at = Some(now + self.patience);
+        }
+        self.in_flight += 1;
+        self.bulk_in_flight += usize::from(lane == Lane::Bulk);
+        if lane != Lane::Test && !self.gap.is_zero() {
+            self.not_before = Some(self.not_before.filter(|at| now < *at + THROTTLE_SLACK).unwrap_or(now) + self.gap);
+        }
+        Some(job)
+    }
+
+    pub fn finish(&mut self, lane: Lane, pace: Pace, now: Instant) {
+        self.in_flight -= 1;
+        self.bulk_in_flight -= usize::from(lane == Lane::Bulk);
+        match pace {
+            Pace::Answered { after } => {
+                self.standing = if after < QUICK_LIMIT { Standing::Quick } else { Standing::Slow };
+                self.patience = QUICK_LIMIT.max(2 * after);
+                self.lapses_at = Some(now + self.patience);
+            }
+            Pace::TimedOut => {
+                self.standing = Standing::TimedOut;
+                self.lapses_at = None;
+            }
+            Pace::Deferred => self.not_before = self.not_before.max(Some(now + DEFERRAL)),
+            Pace::Unknown => {}
+        }
+        // Waiting for its turn is not silence.
+        self.lapses_at = self.lapses_at.filter(|_| self.in_flight > 0);
+    }
+
+    pub fn lapse_if_due(&mut self, now: Instant) {
+        if self.lapses_at.take_if(|at| *at <= now).is_some() {
+            self.standing = Standing::Unproven;
+        }
+    }
+}

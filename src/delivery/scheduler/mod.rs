@@ -1,0 +1,216 @@
+//! Decides which request goes next. Pure: no threads, no I/O, the time passed in.
+//!
+//! A request that will hang looks like any other, so an endpoint has to earn more than one worker by answering
+//! (`flow`). Endpoints that have shown the same share a bounded part of the pool (`room`), and among those for which
+//! there is room a new event goes ahead of old ones (`turns`).
+//!
+//! Its weaknesses: it accounts by endpoint, so an app with many gets more; and while others fill the share of the
+//! unproven, an idle endpoint gets only one request until it has answered that.
+
+mod flow;
+mod room;
+mod turns;
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use self::flow::Flow;
+pub use self::flow::Pace;
+pub use self::room::{LargePayload, Standing};
+use self::room::{Memory, Tier, Workers};
+use self::turns::{Place, Turns, Wait};
+use crate::domain::delivery::Lane;
+use crate::domain::ids::{EndpointId, Seq};
+
+/// When the pool is under pressure, an idle endpoint stays known as quick for this long, and so keeps the reserve.
+const REMEMBER_QUICK: Duration = Duration::from_secs(30);
+
+pub trait Schedulable {
+    fn seq(&self) -> Seq;
+    fn large_payload(&self) -> Option<LargePayload>;
+}
+
+/// A request in flight, to be handed back to `finish`.
+#[derive(Clone, Copy, Debug)]
+pub struct Started {
+    pub endpoint_id: EndpointId,
+    pub lane: Lane,
+    payload: Option<LargePayload>,
+}
+
+pub struct Scheduler<Job> {
+    flows: HashMap<EndpointId, (Flow<Job>, Place)>,
+    turns: Turns,
+    workers: Workers,
+    memory: Memory,
+    max_per_endpoint: usize,
+    ready_count: usize,
+    last_ticket: u64,
+}
+
+impl<Job: Schedulable> Scheduler<Job> {
+    pub fn new(max_per_endpoint: usize, max_workers: usize, timeout: Duration) -> Self {
+        Scheduler {
+            flows: HashMap::new(),
+            turns: Turns::default(),
+            workers: Workers::new(max_workers, timeout),
+            memory: Memory::default(),
+            max_per_endpoint,
+            ready_count: 0,
+            last_ticket: 0,
+        }
+    }
+
+    pub fn add(&mut self, id: EndpointId, lane: Lane, jobs: Vec<Job>, throttle_per_s: Option<u32>, now: Instant) {
+        self.ready_count += jobs.len();
+        let ticket = self.next_ticket();
+        self.change(id, now, |flow| {
+            if !flow.has_ready() {
+                flow.ticket = ticket;
+            }
+            flow.gap = throttle_per_s.map_or(Duration::ZERO, |per_s| Duration::from_secs(1) / per_s.max(1));
+            flow.ready[lane as usize].extend(jobs);
+        });
+    }
+
+    /// Tells of a timeout from before this scheduler's time.
+    pub fn recall_timeout(&mut self, id: EndpointId, now: Instant) {
+        if !self.flows.contains_key(&id) {
+            self.change(id, now, |flow| flow.standing = Standing::TimedOut);
+        }
+    }
+
+    pub fn has_runnable(&self) -> bool {
+        self.turns.open_tiers(&self.workers).next().is_some()
+    }
+
+    pub fn start(&mut self, now: Instant) -> Option<(Started, Job)> {
+        self.advance_to(now);
+        loop {
+            let endpoint_id = self.turns.next(&self.workers)?;
+            let (flow, _) = self.flows.get(&endpoint_id)?;
+            let (lane, job) = flow.next_job(self.max_per_endpoint)?;
+            let tier = flow.tier(lane);
+            let payload = job.large_payload();
+            // Others may have taken the memory since it began to wait.
+            if payload.is_some_and(|payload| self.memory.shortfall(payload, tier).is_some()) {
+                self.change(endpoint_id, now, |_| {});
+                continue;
+            }
+            self.workers.take(tier, now);
+            payload.inspect(|payload| self.memory.take(*payload));
+            self.ready_count -= 1;
+            let ticket = self.next_ticket();
+            let job = self.change(endpoint_id, now, |flow| {
+                flow.ticket = ticket;
+                flow.start(lane, now)
+            })?;
+            return Some((Started { endpoint_id, lane, payload }, job));
+        }
+    }
+
+    pub fn finish(&mut self, started: Started, pace: Pace, now: Instant) {
+        self.workers.busy -= 1;
+        if let Some(payload) = started.payload {
+            self.memory.give_back(payload);
+            while let Some(id) = self.turns.fitting_at(self.memory.used_bytes) {
+                self.change(id, now, |_| {});
+            }
+        }
+        self.change(started.endpoint_id, now, |flow| flow.finish(started.lane, pace, now));
+    }
+
+    /// Takes back the jobs that have not started.
+    pub fn withdraw(&mut self, id: EndpointId, now: Instant) -> Vec<Job> {
+        let jobs: Vec<Job> = self.change(id, now, |flow| flow.ready.iter_mut().flat_map(std::mem::take).collect());
+        self.ready_count -= jobs.len();
+        jobs
+    }
+
+    /// Drops what is remembered of an endpoint that no longer exists.
+    pub fn forget(&mut self, id: EndpointId, now: Instant) {
+        self.change(id, now, |flow| flow.standing = Standing::Unproven);
+    }
+
+    /// Does what the passing of time alone brings about.
+    pub fn advance_to(&mut self, now: Instant) {
+        self.workers.next_trial_at.take_if(|at| *at <= now);
+        while let Some((_, id)) = self.turns.next_alarm().filter(|(at, _)| *at <= now) {
+            self.change(id, now, |_| {});
+        }
+    }
+
+    /// When `advance_to` next has something to do.
+    pub fn next_alarm(&self) -> Option<Instant> {
+        self.turns.next_alarm().map(|(at, _)| at).into_iter().chain(self.workers.next_trial_at).min()
+    }
+
+    /// Endpoints that are not known to time out, have nothing in flight, and must wait because of others.
+    pub fn held_up_count(&self) -> usize {
+        let waiting = |tier| if self.workers.is_crowded() { self.turns.waiting_in(tier) } else { 0 };
+        [Tier::Assured, Tier::First].map(|tier| waiting(tier) + self.turns.short_of_memory_in(tier)).iter().sum()
+    }
+
+    pub fn endpoints(&self) -> Vec<EndpointId> {
+        self.flows.keys().copied().collect()
+    }
+
+    pub fn ready_in(&self, id: EndpointId, lane: Lane) -> usize {
+        self.flows.get(&id).map_or(0, |(flow, _)| flow.ready[lane as usize].len())
+    }
+
+    pub fn standing(&self, id: EndpointId) -> Standing {
+        self.flows.get(&id).map_or(Standing::Unproven, |(flow, _)| flow.standing)
+    }
+
+    pub fn ready_count(&self) -> usize {
+        self.ready_count
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.workers.busy
+    }
+
+    fn next_ticket(&mut self) -> u64 {
+        self.last_ticket += 1;
+        self.last_ticket
+    }
+
+    /// Every change to a flow goes through here, which files the flow where it now belongs.
+    fn change<T>(&mut self, id: EndpointId, now: Instant, edit: impl FnOnce(&mut Flow<Job>) -> T) -> T {
+        let (flow, place) = self.flows.entry(id).or_insert_with(|| (Flow::new(), Place::default()));
+        self.turns.file(id, *place, false);
+        self.workers.in_share[flow.standing as usize] -= flow.in_share();
+        flow.lapse_if_due(now);
+        let result = edit(flow);
+        self.workers.in_share[flow.standing as usize] += flow.in_share();
+
+        let rests_until = flow.not_before.filter(|until| *until > now);
+        if flow.in_flight == 0 && !flow.has_ready() && rests_until.is_none() {
+            match flow.standing {
+                Standing::TimedOut => {}
+                Standing::Quick if self.workers.is_half_busy() => {
+                    _ = flow.lapses_at.get_or_insert(now + REMEMBER_QUICK)
+                }
+                _ => {
+                    self.flows.remove(&id);
+                    return result;
+                }
+            }
+        }
+        let next_job =
+            flow.next_job(self.max_per_endpoint).filter(|(lane, _)| *lane == Lane::Test || rests_until.is_none());
+        place.wait = next_job.map(|(lane, job)| {
+            let tier = flow.tier(lane);
+            match job.large_payload().and_then(|payload| self.memory.shortfall(payload, tier)) {
+                Some(used_bytes) => Wait::Memory { tier, used_bytes },
+                None => {
+                    Wait::Turn { tier, freshness: flow.freshness(), in_flight: flow.in_flight, ticket: flow.ticket }
+                }
+            }
+        });
+        place.alarm = rests_until.into_iter().chain(flow.lapses_at).min();
+        self.turns.file(id, *place, true);
+        result
+    }
+}

@@ -1,0 +1,97 @@
+//! Where each flow waits, and whose turn it is.
+//!
+//! Turns alternate between the flow with the freshest job and the one that has waited longest. The first lets a new
+//! event pass any backlog, and the second sees that every backlog drains.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use super::room::{Tier, Workers};
+use crate::domain::ids::{EndpointId, Seq};
+
+#[derive(Clone, Copy)]
+pub enum Wait {
+    /// For its turn and a worker.
+    Turn { tier: Tier, freshness: Seq, in_flight: usize, ticket: u64 },
+    /// For large payloads in flight to come down to this.
+    Memory { tier: Tier, used_bytes: usize },
+}
+
+/// The sets that one flow is in.
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    pub wait: Option<Wait>,
+    /// When it must be looked at again, whatever happens.
+    pub alarm: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Turns {
+    by_freshness: [BTreeSet<(Seq, EndpointId)>; Tier::ALL.len()],
+    /// By requests in flight, then ticket.
+    by_wait: [BTreeSet<(usize, u64, EndpointId)>; Tier::ALL.len()],
+    for_memory: [BTreeSet<(usize, EndpointId)>; Tier::ALL.len()],
+    alarms: BTreeSet<(Instant, EndpointId)>,
+    was_freshest: bool,
+}
+
+fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, is_in: bool) {
+    if is_in {
+        set.insert(item);
+    } else {
+        set.remove(&item);
+    }
+}
+
+impl Turns {
+    /// Puts a flow in its place, or takes it out.
+    pub fn file(&mut self, id: EndpointId, place: Place, is_in: bool) {
+        match place.wait {
+            Some(Wait::Turn { tier, freshness, in_flight, ticket }) => {
+                toggle(&mut self.by_freshness[tier.index()], (freshness, id), is_in);
+                toggle(&mut self.by_wait[tier.index()], (in_flight, ticket, id), is_in);
+            }
+            Some(Wait::Memory { tier, used_bytes }) => {
+                toggle(&mut self.for_memory[tier.index()], (used_bytes, id), is_in)
+            }
+            None => {}
+        }
+        if let Some(at) = place.alarm {
+            toggle(&mut self.alarms, (at, id), is_in);
+        }
+    }
+
+    pub fn open_tiers<'a>(&'a self, workers: &'a Workers) -> impl Iterator<Item = Tier> + 'a {
+        Tier::ALL.into_iter().filter(|tier| self.waiting_in(*tier) > 0 && workers.has_room(*tier))
+    }
+
+    pub fn next(&mut self, workers: &Workers) -> Option<EndpointId> {
+        // The reserve is there for news.
+        let takes_freshest = !self.was_freshest || workers.is_crowded();
+        let tiers = self.open_tiers(workers).map(Tier::index);
+        let id = if takes_freshest {
+            tiers.filter_map(|tier| self.by_freshness[tier].last()).max()?.1
+        } else {
+            tiers.filter_map(|tier| self.by_wait[tier].first()).min()?.2
+        };
+        self.was_freshest = takes_freshest;
+        Some(id)
+    }
+
+    pub fn waiting_in(&self, tier: Tier) -> usize {
+        self.by_wait[tier.index()].len()
+    }
+
+    pub fn short_of_memory_in(&self, tier: Tier) -> usize {
+        self.for_memory[tier.index()].len()
+    }
+
+    pub fn fitting_at(&self, used_bytes: usize) -> Option<EndpointId> {
+        let mut least_needy = self.for_memory.iter().filter_map(BTreeSet::last);
+        least_needy.find(|(fits_at_bytes, _)| used_bytes <= *fits_at_bytes).map(|(_, id)| *id)
+    }
+
+    pub fn next_alarm(&self) -> Option<(Instant, EndpointId)> {
+        self.alarms.first().copied()
+    }
+}
