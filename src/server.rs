@@ -150,7 +150,8 @@ impl Server {
         let sender = Sender::new(config.clone(), resolver.clone(), store.clone(), clock.clone())?;
         let (dispatcher, db) = (Dispatcher::new(work.clone(), Arc::new(sender), clock.clone()), store.reader()?);
         let recorder = Recorder::new(store, clock.now())?;
-        self.background.spawn("dispatcher", move || dispatcher.run(db))?;
+        let timers = self.timers.clone();
+        self.background.spawn("dispatcher", move || dispatcher.run(db, || timers[Chore::Monitor as usize].ring()))?;
         self.background
             .spawn("recorder", move || recorder.run(&engine.work, &engine.store, &*engine.clock, &engine.metrics))
     }
@@ -169,7 +170,7 @@ impl Server {
         self.every(MINUTE, Chore::Settle, |engine, _| settle::run_once(&engine.store))?;
         let mut monitor = Monitor::default();
         self.every(poll.min(MINUTE), Chore::Monitor, move |engine, now| {
-            monitor.run_once(&engine.store, &engine.config, now)
+            monitor.run_once(&engine.store, &engine.config, engine.work.pool_stats().is_saturated, now)
         })?;
         let backup_check = config.backup.interval.map_or(MINUTE, |interval| interval.min(MINUTE));
         self.every(backup_check, Chore::Backup, |engine, now| {

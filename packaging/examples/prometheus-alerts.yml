@@ -12,6 +12,11 @@ groups:
         for: 5m
         annotations:
           summary: A delivery has been due for over 30 minutes.
+      - alert: RedialSaturated
+        expr: redial_saturated == 1
+        for: 2m
+        annotations:
+          summary: So many endpoints hang that others wait for a worker.
       - alert: RedialOutage
         expr: redial_outage == 1
         for: 2m

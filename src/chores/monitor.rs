@@ -1,4 +1,4 @@
-//! Looks out for what the operator should hear of: a low disk, an old backlog, a forgotten hold.
+//! Looks out for what the operator should hear of: a low disk, saturation, an old backlog, a forgotten hold.
 
 use indicatif::HumanBytes;
 
@@ -12,6 +12,10 @@ use crate::domain::time::{Time, in_words};
 use crate::lifecycle::alerts;
 use crate::store::{Db, DiskUse, Store};
 
+const SATURATED_MESSAGE: &str = "So many endpoints are hanging or slow that others wait for a worker, or for memory \
+    for a large payload. Nothing is lost, and it passes as those endpoints time out. If it recurs, raise \
+    delivery.max_workers or shorten delivery.timeout.";
+
 /// The delivery that has been due for longest. Held ones and bulk replays wait by design, and do not count.
 pub fn oldest_due(db: &Db, now: Time) -> Result<Option<(Time, EndpointId)>> {
     let heads = db.lane_heads()?.into_iter().filter(|(_, lane, due_at)| *lane != Lane::Bulk && *due_at <= now);
@@ -24,7 +28,8 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn run_once(&mut self, store: &Store, config: &Config, now: Time) -> Result<Pass> {
+    pub fn run_once(&mut self, store: &Store, config: &Config, is_saturated: bool, now: Time) -> Result<Pass> {
+        alerts::set(store, Alert::Saturated, is_saturated.then(|| SATURATED_MESSAGE.into()))?;
         let (holds, oldest, reusable_bytes) =
             store.read(|db| Ok((db.holds()?, oldest_due(db, now)?, db.reusable_bytes()?)))?;
 

@@ -50,6 +50,7 @@ pub struct Dispatcher {
     claimed: HashSet<DeliveryId>,
     targets: HashMap<EndpointId, (Arc<Target>, Instant)>,
     tidied_at: Instant,
+    was_saturated: bool,
 }
 
 impl Dispatcher {
@@ -62,11 +63,12 @@ impl Dispatcher {
             claimed: HashSet::new(),
             targets: HashMap::new(),
             tidied_at: Instant::now(),
+            was_saturated: false,
         }
     }
 
-    /// Returns once the work queue is stopping.
-    pub fn run(mut self, db: Db) {
+    /// Returns once the work queue is stopping. `on_saturation` is called when that begins and when it ends.
+    pub fn run(mut self, db: Db, on_saturation: impl Fn()) {
         while let Some(inbox) = self.next_inbox() {
             self.read_inbox(inbox);
             let now = self.clock.now();
@@ -82,6 +84,10 @@ impl Dispatcher {
                 }
             }
             self.tidy();
+            let is_saturated = self.work.state.lock().is_saturated(Instant::now());
+            if std::mem::replace(&mut self.was_saturated, is_saturated) != is_saturated {
+                on_saturation();
+            }
         }
     }
 

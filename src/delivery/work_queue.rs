@@ -26,6 +26,8 @@ pub(super) const LOW_WATER_JOBS: usize = 8;
 /// Results wait this long for company, since nobody is waiting for their commit.
 const RESULT_LINGER: Duration = Duration::from_millis(25);
 const RESULTS_PER_COMMIT: usize = 1024;
+/// Saturation lasts this long after it was last seen, so that it does not flicker.
+const SATURATION_MEMORY: Duration = Duration::from_secs(5);
 
 /// News for the dispatcher.
 #[derive(Default)]
@@ -49,6 +51,7 @@ pub(super) struct State {
     /// `None` while the dispatcher is awake.
     pub dispatcher_wakes_at: Option<Instant>,
     pub dispatcher_turned_at: Instant,
+    held_up_at: Option<Instant>,
     results: Vec<Finished>,
     unwritten: usize,
     tests_recorded: u64,
@@ -64,6 +67,13 @@ impl AsMut<Pool> for State {
 impl State {
     pub fn can_start(&self) -> bool {
         !self.stopping && self.unwritten < MAX_UNWRITTEN && self.scheduler.has_runnable()
+    }
+
+    pub fn is_saturated(&mut self, now: Instant) -> bool {
+        if self.scheduler.held_up_count() > 0 {
+            self.held_up_at = Some(now);
+        }
+        self.held_up_at.is_some_and(|at| now < at + SATURATION_MEMORY)
     }
 
     fn withdraw(&mut self, endpoint_id: EndpointId) {
@@ -88,6 +98,10 @@ pub struct Trouble {
 pub struct PoolStats {
     pub workers: usize,
     pub in_flight: usize,
+    /// Endpoints that wait because others have taken the workers or the memory.
+    pub held_up: usize,
+    /// There have just been such endpoints.
+    pub is_saturated: bool,
 }
 
 pub struct WorkQueue {
@@ -113,6 +127,7 @@ impl WorkQueue {
             stopping: false,
             dispatcher_wakes_at: None,
             dispatcher_turned_at: Instant::now(),
+            held_up_at: None,
             results: Vec::new(),
             unwritten: 0,
             tests_recorded: 0,
@@ -272,8 +287,13 @@ impl WorkQueue {
     }
 
     pub fn pool_stats(&self) -> PoolStats {
-        let state = self.state.lock();
-        PoolStats { workers: state.pool.size(), in_flight: state.scheduler.in_flight() }
+        let mut state = self.state.lock();
+        PoolStats {
+            workers: state.pool.size(),
+            in_flight: state.scheduler.in_flight(),
+            held_up: state.scheduler.held_up_count(),
+            is_saturated: state.is_saturated(Instant::now()),
+        }
     }
 
     /// Nothing is due, in flight or unrecorded.

@@ -14,6 +14,7 @@ word_enum!(Alert {
     LowDisk = "low_disk",
     BackupFailed = "backup_failed",
     OldBacklog = "old_backlog",
+    Saturated = "saturated",
     Outage = "outage",
     ForgottenHold = "forgotten_hold",
 });
@@ -24,6 +25,7 @@ impl Alert {
             Alert::LowDisk => "The disk is nearly full",
             Alert::BackupFailed => "A backup failed",
             Alert::OldBacklog => "Deliveries are running late",
+            Alert::Saturated => "Endpoints are waiting for a worker",
             Alert::Outage => "Most endpoints cannot be reached",
             Alert::ForgottenHold => "Sending is still on hold",
         }

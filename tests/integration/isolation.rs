@@ -124,3 +124,22 @@ fn one_apps_hanging_look_ups_hold_up_no_other_apps_edit() {
     // Had the edit waited for any of these, that one would have been refused for its look-up.
     waiting.iter_mut().for_each(|connection| drop(connection.read().unwrap().expect(200)));
 }
+
+#[test]
+fn saturation_shows_in_health_a_gauge_and_an_alert_and_then_passes() {
+    let (hanging, mail) = (Receiver::start(), MailServer::start());
+    let settings = "delivery = { workers = 2, max_workers = 4, timeout = '5m' }\nalerts.free_bytes = 0";
+    let redial = Redial::start(&(mail.settings() + settings));
+    let metrics = || redial.connect().request("GET /metrics", &redial.authorization(), "").unwrap().text();
+    assert_eq!(redial.field("/health", "saturated"), false);
+    (0..7).for_each(|_| drop(redial.endpoint("stuck", hanging.url("/gate"))));
+    redial.publish("stuck");
+    wait_until("the mail", || mail.count() == 1);
+    assert!(mail.to("ops@sender.test")[0].text().contains("waiting for a worker"));
+    assert_eq!((redial.field("/health", "saturated"), redial.status("heldUpEndpoints")), (json!(true), json!(3)));
+    assert!(metrics().contains("redial_saturated 1") && metrics().contains("redial_endpoints_held_up 3"));
+
+    hanging.open_gate();
+    wait_until("the alert to clear", || redial.status("alerts") == json!([]));
+    assert!(redial.field("/health", "saturated") == false && metrics().contains("redial_saturated 0"));
+}

@@ -19,6 +19,8 @@ use crate::web::http::Response;
 #[derive(Serialize, JsonSchema)]
 pub struct HealthOut {
     status: &'static str,
+    /// Some endpoints wait because others have taken the workers. Events are still stored and sent.
+    saturated: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -38,6 +40,8 @@ pub struct StatusOut {
     turned_off_endpoints: u64,
     workers: usize,
     in_flight: usize,
+    /// Endpoints that wait because others have taken the workers.
+    held_up_endpoints: usize,
     database_bytes: u64,
     free_bytes: u64,
     mail_configured: bool,
@@ -83,7 +87,8 @@ impl From<ApiKey> for KeyOut {
 }
 
 pub fn health(engine: &Engine) -> Result<Response> {
-    status::health(engine).and_then(|()| Response::json(200, &HealthOut { status: "ok" }))
+    status::health(engine)?;
+    Response::json(200, &HealthOut { status: "ok", saturated: engine.work.pool_stats().is_saturated })
 }
 
 pub fn status(call: &Call) -> Result<Response> {
@@ -102,6 +107,7 @@ pub fn status(call: &Call) -> Result<Response> {
         turned_off_endpoints: status.turned_off_endpoints,
         workers: status.pool.workers,
         in_flight: status.pool.in_flight,
+        held_up_endpoints: status.pool.held_up,
         database_bytes: status.disk.database_bytes,
         free_bytes: status.disk.free_bytes,
         mail_configured: call.engine.config.mail.smtp_url.is_some(),

@@ -21,6 +21,8 @@ pub fn get(call: &Call) -> Result<Response> {
         ("endpoints_failing", "Endpoints that are on and whose last attempt failed", status.failing_endpoints),
         ("workers", "Worker threads", status.pool.workers as u64),
         ("requests_in_flight", "Attempts under way", status.pool.in_flight as u64),
+        ("saturated", "1 while endpoints wait because others have taken the workers", status.pool.is_saturated.into()),
+        ("endpoints_held_up", "Endpoints that wait because others have taken the workers", status.pool.held_up as u64),
         ("database_bytes", "Size of the database and its WAL", status.disk.database_bytes),
         ("disk_free_bytes", "Free space in the data directory", status.disk.free_bytes),
         ("mail_waiting", "Mails in the outbox", status.mail.waiting),
