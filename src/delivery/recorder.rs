@@ -28,11 +28,12 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(store: &Store, now: Time) -> Result<Recorder> {
         let mut outage = OutageWatch::resume(store.read(|db| db.has_alert(Alert::Outage))?);
-        for (url, healthy_at, unreachable_since) in store.read(|db| db.endpoint_health())? {
-            outage.succeeded(host_of(&url), healthy_at);
-            if let Some(since) = unreachable_since {
-                outage.failed(host_of(&url), since, true);
-                outage.failed(host_of(&url), now, true);
+        for endpoint in store.read(|db| db.endpoint_health())? {
+            let host = host_of(&endpoint.url);
+            outage.succeeded(host, endpoint.app_id, endpoint.healthy_at);
+            if let Some(since) = endpoint.unreachable_since {
+                outage.failed(host, since, true);
+                outage.failed(host, now, true);
             }
         }
         Ok(Recorder { outage })
@@ -88,7 +89,7 @@ impl Recorder {
         );
         match &exchange.failure {
             _ if finished.lane == Lane::Test => {}
-            None => self.outage.succeeded(host_of(&exchange.url), *ended_at),
+            None => self.outage.succeeded(host_of(&exchange.url), finished.app_id, *ended_at),
             Some(failure) => self.outage.failed(host_of(&exchange.url), *ended_at, failure.unreachable),
         }
     }

@@ -39,7 +39,17 @@ fn run(work: &WorkQueue, sender: &Sender) {
             work.report_trouble(format!("no request can be made: {cause}"), true);
         }
         let pace = pace_of(&outcome);
-        done = Some((started, Finished { id: job.claim.id, endpoint_id: job.target.endpoint.id, lane, outcome }, pace));
+        done = Some((
+            started,
+            Finished {
+                id: job.claim.id,
+                app_id: job.target.app.id,
+                endpoint_id: job.target.endpoint.id,
+                lane,
+                outcome,
+            },
+            pace,
+        ));
     }
 }
 

@@ -2,18 +2,24 @@
 //!
 //! Only hosts that were healthy lately are judged. The fault is ours if, since some moment, at least six of them have
 //! become unreachable and fewer than that have been reached. Hosts that nobody has called since do not dilute this.
-//! Its weakness: with fewer than ten recently healthy hosts it never sees an outage.
+//! An app counts for two hosts at most, so one customer's network can neither fake an outage nor hide one.
+//!
+//! Its weakness: with fewer than ten recently healthy hosts, or fewer than three apps, it never sees an outage.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::ids::AppId;
 use super::time::{DAY, MINUTE, Time};
 
 const MIN_HOSTS: usize = 10;
+const MAX_HOSTS_PER_APP: usize = 2;
 const RECENTLY: Duration = Duration::from_secs(7 * DAY.as_secs());
 
 struct Host {
+    /// The one for which it was last reached.
+    app_id: AppId,
     healthy_at: Time,
     tried_at: Time,
     unreachable_since: Option<Time>,
@@ -33,8 +39,8 @@ impl OutageWatch {
         OutageWatch { is_outage, began_at: is_outage.then_some(Time::EPOCH), ..OutageWatch::default() }
     }
 
-    pub fn succeeded(&mut self, host: &str, at: Time) {
-        let healthy = Host { healthy_at: at, tried_at: at, unreachable_since: None };
+    pub fn succeeded(&mut self, host: &str, app_id: AppId, at: Time) {
+        let healthy = Host { app_id, healthy_at: at, tried_at: at, unreachable_since: None };
         match self.hosts.get_mut(host) {
             Some(known) => *known = healthy,
             None => drop(self.hosts.insert(host.into(), healthy)),
@@ -57,13 +63,22 @@ impl OutageWatch {
         let unreachable = self.hosts.values().filter(|host| host.unreachable_since.is_some()).count();
         self.is_outage = self.hosts.len() >= MIN_HOSTS && is_most(unreachable, 0) && {
             let news = |host: &Host| {
-                (Reverse(host.unreachable_since.unwrap_or(host.tried_at)), host.unreachable_since.is_none())
+                (
+                    Reverse(host.unreachable_since.unwrap_or(host.tried_at)),
+                    host.unreachable_since.is_none(),
+                    host.app_id,
+                )
             };
             let mut newest_first: Vec<_> = self.hosts.values().map(news).collect();
             newest_first.sort_unstable();
-            let (mut unreachable, mut reached) = (0, 0);
-            newest_first.iter().any(|(_, was_reached)| {
-                *(if *was_reached { &mut reached } else { &mut unreachable }) += 1;
+            let mut counted = HashMap::<_, usize>::new();
+            let mut unreachable = 0;
+            let mut reached = 0;
+            newest_first.iter().any(|(_, was_reached, app_id)| {
+                let of_app = counted.entry((*app_id, *was_reached)).or_default();
+                *of_app += 1;
+                *(if *was_reached { &mut reached } else { &mut unreachable }) +=
+                    usize::from(*of_app <= MAX_HOSTS_PER_APP);
                 is_most(unreachable, reached)
             })
         };
@@ -91,7 +106,7 @@ mod tests {
 
     fn watch(healthy: usize, unreachable: usize) -> OutageWatch {
         let mut watch = OutageWatch::default();
-        (0..healthy).for_each(|n| watch.succeeded(&n.to_string(), Time(1)));
+        (0..healthy).for_each(|n| watch.succeeded(&n.to_string(), AppId(n as i64), Time(1)));
         (0..unreachable).for_each(|n| watch.failed(&n.to_string(), Time(2), true));
         watch
     }
@@ -104,10 +119,20 @@ mod tests {
     }
 
     #[test]
+    fn takes_several_apps() {
+        for (apps, is_outage) in [(1, false), (2, false), (3, true)] {
+            let mut watch = OutageWatch::default();
+            (0..12).for_each(|n| watch.succeeded(&n.to_string(), AppId(n % apps), Time(1)));
+            (0..12).for_each(|n| watch.failed(&n.to_string(), Time(2), true));
+            assert_eq!(watch.assess(Time(3)), is_outage);
+        }
+    }
+
+    #[test]
     fn hosts_reached_since_clear_us_and_quiet_ones_do_not() {
         let mut watch = watch(100, 8);
         assert!(watch.assess(Time(3)));
-        (50..58).for_each(|n| watch.succeeded(&n.to_string(), Time(4)));
+        (50..58_usize).for_each(|n| watch.succeeded(&n.to_string(), AppId(n as i64), Time(4)));
         assert!(!watch.assess(Time(5)));
     }
 
@@ -124,7 +149,7 @@ mod tests {
         let verdicts = (1..=8).map(|day| {
             let now = Time(2) + DAY * day;
             (0..6).for_each(|n| watch.failed(&n.to_string(), now, true));
-            (6..11).for_each(|n| watch.succeeded(&n.to_string(), now));
+            (6..11_usize).for_each(|n| watch.succeeded(&n.to_string(), AppId(n as i64), now));
             watch.assess(now)
         });
         assert_eq!(verdicts.filter(|is_outage| *is_outage).count(), 6);

@@ -10,7 +10,7 @@ use super::{endpoints, expiry, replays};
 use crate::domain::delivery::{DeliveryState, Exchange, Lane, Outcome};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::Result;
-use crate::domain::ids::{AttemptId, DeliveryId, EndpointId};
+use crate::domain::ids::{AppId, AttemptId, DeliveryId, EndpointId};
 use crate::domain::streak::Streak;
 use crate::domain::time::{HOUR, Time};
 use crate::store::{QueueState, Tx};
@@ -18,6 +18,7 @@ use crate::store::{QueueState, Tx};
 #[derive(Debug)]
 pub struct Finished {
     pub id: DeliveryId,
+    pub app_id: AppId,
     pub endpoint_id: EndpointId,
     pub lane: Lane,
     pub outcome: Outcome,

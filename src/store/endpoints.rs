@@ -42,6 +42,14 @@ fn endpoint(row: &Row) -> RowResult<Endpoint> {
     })
 }
 
+pub struct EndpointHealth {
+    pub url: String,
+    pub app_id: AppId,
+    /// A recent success.
+    pub healthy_at: Time,
+    pub unreachable_since: Option<Time>,
+}
+
 impl Db {
     /// A deleted one too.
     pub fn any_endpoint(&self, id: EndpointId) -> Result<Option<Endpoint>> {
@@ -114,11 +122,14 @@ impl Db {
         self.all(sql, (since, limit), endpoint)
     }
 
-    /// URL, a recent success, and since when it has been unreachable, of each endpoint that is on and once worked.
-    pub fn endpoint_health(&self) -> Result<Vec<(String, Time, Option<Time>)>> {
-        let sql = "SELECT url, healthy_at_ms, iif(last_failure ->> 'unreachable', failing_since_ms, NULL)
+    /// Of each endpoint that is on and once worked.
+    pub fn endpoint_health(&self) -> Result<Vec<EndpointHealth>> {
+        let sql = "SELECT url, app_id, healthy_at_ms, iif(last_failure ->> 'unreachable', failing_since_ms, NULL)
                    FROM endpoint WHERE healthy_at_ms IS NOT NULL AND state = 'on' ORDER BY healthy_at_ms";
-        self.all(sql, [], |row| row.try_into())
+        self.all(sql, [], |row| {
+            let (url, app_id, healthy_at, unreachable_since) = row.try_into()?;
+            Ok(EndpointHealth { url, app_id, healthy_at, unreachable_since })
+        })
     }
 
     pub fn last_test(&self, id: EndpointId) -> Result<Option<Time>> {

@@ -139,14 +139,15 @@ fn with_all_dns_down_nobody_is_blamed_and_the_operator_is_told_once() {
     receiver.set_raw("HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n");
     let endpoint =
         |n| json!({ "url": format!("http://h{n}.example:{}/raw", receiver.port()), "createdBy": "dev@acme.test" });
-    let endpoints: Vec<_> = (0..10).map(|n| redial.endpoint_with("acme", endpoint(n))).collect();
+    let endpoints: Vec<_> = (0..10).map(|n| redial.endpoint_with(&format!("app{}", n / 2), endpoint(n))).collect();
+    let send_to_all = |redial: &Embedded| (0..5).for_each(|n| drop(redial.send(&format!("app{n}"))));
     resolve(&redial, 0, &["127.0.0.1"]);
-    redial.send("acme");
+    send_to_all(&redial);
 
     resolve(&redial, 0, &[]);
     for _ in 0..5 {
         redial.advance("1d");
-        redial.send("acme");
+        send_to_all(&redial);
         redial.restart_after("1d");
     }
     assert!(endpoints.iter().all(|endpoint| redial.field(endpoint, "state") == "on"));
@@ -154,8 +155,8 @@ fn with_all_dns_down_nobody_is_blamed_and_the_operator_is_told_once() {
     assert!(mail.to("ops@sender.test")[0].text().contains("Most endpoints cannot be reached"));
 
     resolve(&redial, 1, &["127.0.0.1"]);
-    for _ in 0..2 {
-        redial.send("acme");
+    for _ in 0..3 {
+        send_to_all(&redial);
     }
     assert_eq!((redial.status("alerts"), redial.status("turnedOffEndpoints")), (json!([]), json!(1)));
 }
@@ -186,4 +187,21 @@ fn operational_webhooks_tell_of_customers_endpoints_and_never_of_themselves() {
     assert_eq!((&bodies[3]["data"]["failSince"], &bodies[2]["data"]["msgId"]), (&json!(began), &json!(id)));
     assert_eq!(bodies[2]["data"]["lastAttempt"]["responseStatusCode"], 500);
     assert_eq!(column(&redial.list("/app"), "uid"), json!(["acme"]));
+}
+
+#[test]
+fn one_app_that_loses_all_its_hosts_is_no_outage_of_ours() {
+    let (receiver, redial) = (Receiver::start(), Embedded::start(QUICK_TO_TURN_OFF));
+    let resolve = |to: &[&str]| (0..12).for_each(|n| redial.dns.set(&format!("h{n}.example"), to));
+    receiver.set_raw("HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n");
+    (0..12).for_each(|n| drop(redial.endpoint("acme", format!("http://h{n}.example:{}/raw", receiver.port()))));
+    resolve(&["127.0.0.1"]);
+    redial.send("acme");
+    resolve(&[]);
+    for _ in 0..5 {
+        redial.send("acme");
+        redial.advance("1d");
+    }
+    assert_eq!(redial.status("turnedOffEndpoints"), 12);
+    assert!(!redial.status("alerts").to_string().contains("outage"));
 }
