@@ -48,7 +48,7 @@ impl Db {
     }
 }
 
-pub(super) struct Space {
+pub struct Space {
     data_dir: PathBuf,
     min_free_bytes: u64,
     has_reserve: bool,

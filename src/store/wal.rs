@@ -15,7 +15,7 @@ const CHECKPOINT_PAGES: i32 = 5000;
 /// Publishing waits while a checkpoint waits for readers.
 const READER_PATIENCE: Duration = Duration::from_millis(20);
 
-pub(super) struct Wal {
+pub struct Wal {
     pages: Arc<AtomicI32>,
     checkpoint_at_pages: i32,
     needs_scrub: bool,

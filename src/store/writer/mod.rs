@@ -1,0 +1,96 @@
+//! The one thread that writes. It takes every waiting command, runs each under a savepoint, commits once, and only
+//! then answers, so that one sync serves them all.
+
+mod command;
+mod shared;
+mod thread;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use self::shared::Shared;
+use self::thread::WriterThread;
+use super::db::{Db, Tx};
+use super::effects::Effects;
+use super::sequence::Sequence;
+use super::space::Space;
+use super::wal::Wal;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::RowidMint;
+
+pub(super) struct Writer(Arc<Shared>);
+
+impl Writer {
+    pub fn new(
+        mut db: Db,
+        config: Arc<Config>,
+        clock: Arc<dyn Clock>,
+        on_commit: Box<dyn Fn(&Effects) + Send>,
+    ) -> anyhow::Result<(Writer, impl FnOnce() + Send)> {
+        let shared = Arc::new(Shared { backlog: db.count_open()?.into(), ..Shared::default() });
+        let thread = WriterThread {
+            sequence: Sequence::resume(&db)?,
+            rowids: RowidMint::after(db.newest_rowid()?),
+            wal: Wal::watch(&mut db, &config.data_dir.join(super::DATABASE_FILE))?,
+            space: Space::new(&config),
+            shared: shared.clone(),
+            db,
+            config,
+            clock,
+            on_commit,
+        };
+        Ok((Writer(shared), move || thread.run()))
+    }
+
+    /// With `patience`, the command may still run after this has given up on it.
+    pub fn write<T: Send + 'static>(
+        &self,
+        command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+        patience: Option<Duration>,
+    ) -> Result<T> {
+        let stopped = || Error::unavailable("shutting_down", "Redial is shutting down.");
+        let (call, answer) = command::new(command);
+        {
+            let mut queue = self.0.queue.lock();
+            if queue.closed {
+                return Err(stopped());
+            }
+            queue.commands.push(call);
+        }
+        self.0.arrived.notify_one();
+        let (result, _others) = match patience {
+            None => answer.recv().map_err(|_| stopped())?,
+            Some(patience) => answer.recv_timeout(patience).map_err(|_| {
+                Error::unavailable(
+                    "database_unavailable",
+                    "The database cannot be written: the writer does not answer.",
+                )
+            })?,
+        };
+        result
+    }
+
+    pub fn busy_for(&self) -> Duration {
+        self.0.queue.lock().busy_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub fn commit_count(&self) -> u64 {
+        self.0.commit_count.load(Relaxed)
+    }
+
+    pub fn events_stored(&self) -> u64 {
+        self.0.events_stored.load(Relaxed)
+    }
+
+    pub fn backlog(&self) -> u64 {
+        self.0.backlog.load(Relaxed).max(0) as u64
+    }
+
+    pub fn close(&self) {
+        self.0.queue.lock().closed = true;
+        self.0.arrived.notify_one();
+    }
+}
