@@ -14,7 +14,7 @@ use crate::domain::event::{Labels, Payload};
 use crate::domain::ids::EventId;
 use crate::domain::receipt::IdempotencyKey;
 use crate::lifecycle::fanout::fan_out;
-use crate::store::{Db, Tx};
+use crate::store::{Bulk, Db, Tx};
 
 /// A checked event on its way in.
 pub struct Incoming {
@@ -45,6 +45,10 @@ const ENTRY_BYTES: usize = 17;
 /// A small batch of repeats could otherwise ask for a thousand large payloads back.
 const MAX_LOADED_BYTES: usize = 8 << 20;
 
+/// A publish of more does not share a commit with single events.
+const MAX_ORDINARY_EVENTS: usize = 16;
+const MAX_ORDINARY_BYTES: usize = 64 << 10;
+
 pub struct Accepted {
     pub id: EventId,
     pub fate: Fate,
@@ -72,7 +76,7 @@ pub fn publish(
     let digest = (mode == Mode::Batch && key.is_some()).then(|| digest_of(&events));
     let events = Arc::new(events);
     let to_store = events.clone();
-    let (receipt, is_repeat) = engine.store.write(move |tx| {
+    let (receipt, is_repeat) = engine.store.write_as(bulk_of(&events), move |tx| {
         let mut is_repeat = true;
         let receipt = tx.once(key.as_ref(), |tx| {
             is_repeat = false;
@@ -112,6 +116,11 @@ pub fn publish(
         Ok(Accepted { id, fate, labels, content })
     };
     entries.iter().zip(events.iter()).map(answer).collect()
+}
+
+fn bulk_of(events: &[Incoming]) -> Bulk {
+    let bytes: usize = events.iter().map(|event| event.payload.body.len()).sum();
+    if events.len() > MAX_ORDINARY_EVENTS || bytes > MAX_ORDINARY_BYTES { Bulk::Bulky } else { Bulk::Ordinary }
 }
 
 /// Of what the events mean, so that spacing and the order of the request's own fields do not count.

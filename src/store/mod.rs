@@ -46,6 +46,7 @@ pub use self::space::DiskUse;
 pub use self::stretches::Log;
 pub use self::sweep::Cutoffs;
 pub use self::tallies::UnheardType;
+pub use self::writer::Bulk;
 use self::writer::Writer;
 use crate::clock::Clock;
 use crate::config::Config;
@@ -84,12 +85,20 @@ impl Store {
 
     /// Runs `command` atomically, and returns once it is synced to disk. An error leaves nothing behind.
     pub fn write<T: Send + 'static>(&self, command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static) -> Result<T> {
-        self.writer.write(command, None)
+        self.write_as(Bulk::Ordinary, command)
+    }
+
+    pub fn write_as<T: Send + 'static>(
+        &self,
+        bulk: Bulk,
+        command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.writer.write(command, bulk, None)
     }
 
     /// Proves that the database can be written.
     pub fn probe(&self, patience: Duration) -> Result<()> {
-        self.writer.write(|tx| tx.require_room().and_then(|()| tx.touch_probe()), Some(patience))
+        self.writer.write(|tx| tx.require_room().and_then(|()| tx.touch_probe()), Bulk::Ordinary, Some(patience))
     }
 
     /// Runs `query` on one snapshot.

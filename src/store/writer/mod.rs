@@ -1,5 +1,8 @@
 //! The one thread that writes. It takes every waiting command, runs each under a savepoint, commits once, and only
 //! then answers, so that one sync serves them all.
+//!
+//! Bulky commands get commits of their own, in turn with all the others. So a flood of them delays an ordinary write by
+//! one short commit. Its weakness: a command is never split, so that commit is as long as the largest batch.
 
 mod command;
 mod shared;
@@ -9,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+pub use self::shared::Bulk;
 use self::shared::Shared;
 use self::thread::WriterThread;
 use super::db::{Db, Tx};
@@ -49,6 +53,7 @@ impl Writer {
     pub fn write<T: Send + 'static>(
         &self,
         command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+        bulk: Bulk,
         patience: Option<Duration>,
     ) -> Result<T> {
         let stopped = || Error::unavailable("shutting_down", "Redial is shutting down.");
@@ -58,7 +63,10 @@ impl Writer {
             if queue.closed {
                 return Err(stopped());
             }
-            queue.commands.push(call);
+            match bulk {
+                Bulk::Ordinary => queue.ordinary.push(call),
+                Bulk::Bulky => queue.bulky.push_back(call),
+            }
         }
         self.0.arrived.notify_one();
         let (result, _others) = match patience {

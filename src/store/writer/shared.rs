@@ -1,5 +1,6 @@
 //! What the writer shares with those who write.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Instant;
 
@@ -7,9 +8,17 @@ use parking_lot::{Condvar, Mutex};
 
 use super::command::Command;
 
+/// How much a command writes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bulk {
+    Ordinary,
+    Bulky,
+}
+
 #[derive(Default)]
 pub struct Queue {
-    pub commands: Vec<Box<dyn Command>>,
+    pub ordinary: Vec<Box<dyn Command>>,
+    pub bulky: VecDeque<Box<dyn Command>>,
     pub busy_since: Option<Instant>,
     pub closed: bool,
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 
 use super::command::{CallersToWake, Command};
-use super::shared::Shared;
+use super::shared::{Bulk, Shared};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::domain::error::{Error, Result};
@@ -20,6 +20,9 @@ use crate::store::wal::Wal;
 
 /// An idle server must still get expunged content out of its WAL, once the reader that was in the way has gone.
 const SCRUB_RETRY: Duration = Duration::from_secs(1);
+
+/// A commit of bulky commands takes no further one once it has run for this long.
+const BULKY_SLICE: Duration = Duration::from_millis(8);
 
 pub struct WriterThread {
     pub shared: Arc<Shared>,
@@ -36,8 +39,9 @@ pub struct WriterThread {
 impl WriterThread {
     pub fn run(mut self) {
         let mut was_failing = false;
-        while let Some(mut batch) = self.next_batch() {
-            let outcome = self.commit(&mut batch);
+        let mut turn = Bulk::Ordinary;
+        while let Some(mut batch) = self.next_batch(&mut turn) {
+            let outcome = self.commit(&mut batch, turn);
             match &outcome {
                 Ok(effects) => {
                     self.shared.backlog.fetch_add(effects.backlog_change, Relaxed);
@@ -57,10 +61,11 @@ impl WriterThread {
         }
     }
 
-    fn next_batch(&mut self) -> Option<Vec<Box<dyn Command>>> {
+    /// Sets `turn`, which was the last batch's, to this one's.
+    fn next_batch(&mut self, turn: &mut Bulk) -> Option<Vec<Box<dyn Command>>> {
         let mut queue = self.shared.queue.lock();
         queue.busy_since = None;
-        while queue.commands.is_empty() {
+        while queue.ordinary.is_empty() && queue.bulky.is_empty() {
             if queue.closed {
                 return None;
             }
@@ -71,15 +76,23 @@ impl WriterThread {
             }
         }
         queue.busy_since = Some(Instant::now());
-        Some(std::mem::take(&mut queue.commands))
+        let is_bulkys_turn = *turn == Bulk::Ordinary || queue.ordinary.is_empty();
+        let bulky = queue.bulky.pop_front_if(|_| is_bulkys_turn);
+        *turn = if bulky.is_some() { Bulk::Bulky } else { Bulk::Ordinary };
+        Some(bulky.map_or_else(|| std::mem::take(&mut queue.ordinary), |command| vec![command]))
     }
 
-    fn commit(&mut self, batch: &mut [Box<dyn Command>]) -> Result<Effects> {
+    fn commit(&mut self, batch: &mut Vec<Box<dyn Command>>, turn: Bulk) -> Result<Effects> {
+        let began = Instant::now();
         let db = &self.db;
         db.run("BEGIN IMMEDIATE", [])?;
         let room_bytes = self.space.room_bytes(db)?;
         let mut effects = Effects::default();
-        for command in batch {
+        for index in 0.. {
+            if turn == Bulk::Bulky && index == batch.len() && began.elapsed() < BULKY_SLICE {
+                batch.extend(self.shared.queue.lock().bulky.pop_front());
+            }
+            let Some(command) = batch.get_mut(index) else { break };
             db.run("SAVEPOINT command", [])?;
             let now = self.clock.now();
             let mut tx = Tx {
@@ -127,6 +140,7 @@ impl Drop for WriterThread {
     fn drop(&mut self) {
         let mut queue = self.shared.queue.lock();
         queue.closed = true;
-        queue.commands.clear();
+        queue.ordinary.clear();
+        queue.bulky.clear();
     }
 }
