@@ -10,7 +10,7 @@
 //! - `chores`: sweeping, expiry, mail, bulk replay, backups
 //! - `lifecycle`: a change of state with all that must commit alongside, whoever caused it. It knows no caller
 //! - `store`: all SQL. It writes what it is told to, and decides only what keeps the file safe
-//! - `config`, `clock`, `metrics`, `systemd`
+//! - `config`, `clock`, `memory`, `metrics`, `systemd`
 //! - `domain`: the rules, with no I/O and nothing of our own HTTP answers
 //!
 //! rusqlite stays in `store`, ureq in `delivery` and the command line's client, tiny_http in `web::listener`.
@@ -27,6 +27,7 @@ mod data_dir;
 pub mod delivery;
 pub mod domain;
 mod lifecycle;
+mod memory;
 mod metrics;
 pub mod server;
 pub mod store;

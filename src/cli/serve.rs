@@ -13,10 +13,12 @@ use crate::clock::SystemClock;
 use crate::config::{Config, LogFormat, VERSION};
 use crate::data_dir::admin_key_path;
 use crate::delivery::dns::SystemDns;
+use crate::memory;
 use crate::server::Server;
 use crate::systemd::notify;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const CHECKS_PER_TRIM: u64 = 10;
 
 pub fn run(options: &Options) -> Result<()> {
     let config = options.config()?;
@@ -55,11 +57,12 @@ pub fn run_until_signalled(start: impl FnOnce() -> Result<Server>, mut each_seco
     let (mut terminate, mut interrupt) = runtime.block_on(async {
         signal(SignalKind::terminate()).and_then(|first| Ok((first, signal(SignalKind::interrupt())?)))
     })?;
+    memory::map_large_blocks();
     let server = start()?;
     notify(NotifyState::Ready);
     let has_watchdog = sd_notify::watchdog_enabled().is_some();
     runtime.block_on(async {
-        loop {
+        for tick in 1_u64.. {
             tokio::select! {
                 _ = terminate.recv() => return,
                 _ = interrupt.recv() => return,
@@ -72,6 +75,9 @@ pub fn run_until_signalled(start: impl FnOnce() -> Result<Server>, mut each_seco
             }
             if has_watchdog && server.is_turning() {
                 notify(NotifyState::Watchdog);
+            }
+            if tick.is_multiple_of(CHECKS_PER_TRIM) {
+                memory::give_back_what_is_free();
             }
             each_second();
         }
