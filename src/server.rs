@@ -221,6 +221,9 @@ impl Server {
     /// An error means that the process should exit at once: a live process that delivers nothing is the worst fault.
     pub fn check(&self) -> Result<()> {
         let Engine { work, store, .. } = &*self.engine;
+        if let Some(reason) = store.halt_reason() {
+            bail!("{reason}");
+        }
         if let Some(name) =
             [&self.writer, &self.background, &self.gate, &self.handlers].into_iter().find_map(Crew::first_ended)
         {

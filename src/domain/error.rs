@@ -5,6 +5,8 @@ use std::time::Duration;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const SYNC_FAILED: &str = "sync_failed";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ErrorKind {
     Malformed,
@@ -102,8 +104,17 @@ impl Error {
         Error { retry_after: Some(Duration::from_secs(30)), ..Error::new(ErrorKind::Unavailable, "disk_full", detail) }
     }
 
+    /// The disk may have dropped what it was given, and will not say so again.
+    pub fn sync_failed() -> Error {
+        Error::unavailable(SYNC_FAILED, "The disk failed to sync the database, so Redial is stopping.")
+    }
+
     pub fn internal(detail: impl fmt::Display) -> Error {
         Error::new(ErrorKind::Internal, "internal_error", detail.to_string())
+    }
+
+    pub fn is_sync_failure(&self) -> bool {
+        self.code == SYNC_FAILED
     }
 
     pub fn is_disk_full(&self) -> bool {

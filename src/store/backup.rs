@@ -42,7 +42,7 @@ pub fn stage_restore(source: &Path, target: &Path, now: Time, watch: Watcher) ->
 
 pub fn put_in_place(partial: tempfile::NamedTempFile, target: &Path) -> Result<()> {
     partial.as_file().sync_all()?;
-    partial.persist(target).with_context(|| format!("cannot write {}", target.display()))?;
+    fs::rename(partial.path(), target).with_context(|| format!("cannot write {}", target.display()))?;
     Ok(File::open(directory_of(target))?.sync_all()?)
 }
 
@@ -62,15 +62,23 @@ pub(super) fn directory_of(path: &Path) -> &Path {
 }
 
 fn verified_copy(source: &Path, target: &Path, watch: Watcher) -> Result<tempfile::NamedTempFile> {
-    let from = open_existing(source)?;
-    let dir = directory_of(target);
+    verified_copy_of(&open_existing(source)?, source, directory_of(target), watch)
+}
+
+/// `source` is where `from` is, for messages.
+pub(super) fn verified_copy_of(
+    from: &Db,
+    source: &Path,
+    dir: &Path,
+    watch: Watcher,
+) -> Result<tempfile::NamedTempFile> {
     let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempfile_in(dir);
     let partial = partial.with_context(|| format!("cannot write in {}", dir.display()))?;
     let mut to = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     to.0.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
     // Without one snapshot for all steps, each commit of a live server would start the copy again.
     from.0.execute_batch("BEGIN")?;
-    ensure!(check_format(&from).with_context(|| unusable(source))? > 0, "{} is empty", source.display());
+    ensure!(check_format(from).with_context(|| unusable(source))? > 0, "{} is empty", source.display());
     let backup = Backup::new(&from.0, &mut to.0)?;
     loop {
         let step = backup.step(PAGES_PER_STEP).with_context(|| format!("cannot copy to {}", dir.display()))?;
@@ -87,7 +95,8 @@ fn verified_copy(source: &Path, target: &Path, watch: Watcher) -> Result<tempfil
         }
     }
     drop(backup);
-    drop((from, to));
+    drop(to);
+    from.0.execute_batch("ROLLBACK")?;
     watch(Progress::Verifying);
     let copy = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // One self-contained file, readable from a read-only disk too.

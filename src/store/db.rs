@@ -7,7 +7,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::FromSql;
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, ffi};
 
 use super::effects::Effects;
 use super::sequence::Sequence;
@@ -134,6 +134,9 @@ impl Deref for Tx<'_> {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Error {
+        if matches!(error.sqlite_extended_error_code(), Some(ffi::SQLITE_IOERR_FSYNC | ffi::SQLITE_IOERR_DIR_FSYNC)) {
+            return Error::sync_failed();
+        }
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Error::disk_full("The database cannot be written: the disk is full."),
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {

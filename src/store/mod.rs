@@ -12,6 +12,7 @@ mod effects;
 mod endpoints;
 mod event_types;
 mod events;
+mod files;
 mod format;
 mod mail;
 mod open;
@@ -127,6 +128,11 @@ impl Store {
     /// A connection for one thread to keep.
     pub fn reader(&self) -> Result<Db> {
         Db::open_reader(&self.path)
+    }
+
+    /// Why nothing more will be written, if the disk has failed or a file is gone. The process should then exit.
+    pub fn halt_reason(&self) -> Option<&str> {
+        self.writer.halt_reason()
     }
 
     /// How long the writer has been at its present batch.

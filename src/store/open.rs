@@ -1,6 +1,7 @@
 //! Opens the database for writing, at the current format: creates it, upgrades it, or refuses it untouched.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::OpenFlags;
@@ -8,7 +9,7 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
 use super::db::Db;
 use super::format::{APPLICATION_ID, FORMAT, check_format};
-use super::upgrade;
+use super::{upgrade, wal};
 
 const SCHEMA: &str = include_str!("../../schema.sql");
 
@@ -18,22 +19,24 @@ pub(super) fn for_writing(path: &Path) -> Result<Db> {
 
 fn open(path: &Path) -> Result<Db> {
     let mut db = Db::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
-    // A refused file is not even checkpointed.
+    // Closing would reset the log, which neither a refused file nor one whose sync has failed may suffer.
     db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let format = check_format(&db)?;
-    db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     let mode: String = db.value("PRAGMA journal_mode = WAL", [])?;
     ensure!(mode == "wal", "its filesystem does not support SQLite's write-ahead log; use a local disk");
     db.0.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA foreign_keys = ON; PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 67108864",
+         PRAGMA foreign_keys = ON; PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 67108864;
+         PRAGMA wal_autocheckpoint = 0",
     )?;
+    // What a crash left in the log may be only in the system's cache. Nothing new may rest on that.
+    wal::checkpoint(&db, "TRUNCATE", Duration::ZERO)?;
     match format {
         0 => db.0.execute_batch(&format!(
             "BEGIN IMMEDIATE; {SCHEMA}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; COMMIT"
         ))?,
         FORMAT => {}
-        older => upgrade::run(&mut db, path, older)?,
-    }
+        older => upgrade::run(&mut db, path, older)?, }
+    db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     Ok(db)
 }

@@ -1,5 +1,8 @@
 //! Keeps the write-ahead log short. SQLite's own checkpoints never reset it while readers keep coming, and they run
 //! inside a commit. Here a helper copies the bulk while writing goes on, and the writer stops only for the rest.
+//!
+//! After a failed sync, Linux forgets the pages that it could not write, and the next sync succeeds. The log then holds
+//! their only copy. So every error of these methods is such a sync, and after one the log must never be reset.
 
 use std::fs::File;
 use std::path::Path;
@@ -9,6 +12,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::db::{BUSY_TIMEOUT, Db};
+use crate::domain::error::{Error, Result};
 
 /// 20 MiB: long enough that a hot page is copied back once for many commits.
 const CHECKPOINT_PAGES: i32 = 5000;
@@ -20,15 +24,28 @@ pub struct Wal {
     checkpoint_at_pages: i32,
     needs_scrub: bool,
     copy_requests: Option<mpsc::Sender<()>>,
-    copies_done: mpsc::Receiver<()>,
+    copies_done: mpsc::Receiver<Result<()>>,
     is_copying: bool,
     helper: Option<thread::JoinHandle<()>>,
-    /// Closing any descriptor of the file drops all of this process's locks on it, so this must outlive the writer's.
-    _database_file: Arc<File>,
+}
+
+/// Whether it got all that `mode` asks for. Only a failed sync is an error: anything else is safe to try again.
+pub(super) fn checkpoint(db: &Db, mode: &str, patience: Duration) -> Result<bool> {
+    db.0.busy_timeout(patience).ok();
+    let blocked = db.value::<bool>(&format!("PRAGMA wal_checkpoint({mode})"), []);
+    db.0.busy_timeout(BUSY_TIMEOUT).ok();
+    match blocked {
+        Err(error) if !error.is_sync_failure() => {
+            tracing::warn!(%error, "a checkpoint failed, and will be tried again");
+            Ok(false)
+        }
+        blocked => blocked.map(|blocked| !blocked),
+    }
 }
 
 impl Wal {
-    pub fn watch(db: &mut Db, path: &Path) -> anyhow::Result<Wal> {
+    /// `file` is the database's.
+    pub(super) fn watch(db: &mut Db, path: &Path, file: Arc<File>) -> anyhow::Result<Wal> {
         let pages = Arc::new(AtomicI32::new(0));
         let seen = pages.clone();
         // Setting this hook turns automatic checkpoints off.
@@ -36,16 +53,14 @@ impl Wal {
             seen.store(count, Relaxed);
             Ok(())
         }))?;
-        let ((copy_requests, requests), (done, copies_done)) = (mpsc::channel(), mpsc::channel());
-        let (its_db, file) = (Db::open_reader(path)?, Arc::new(File::open(path)?));
-        let its_file = file.clone();
+        let (copy_requests, requests) = mpsc::channel();
+        let (done, copies_done) = mpsc::channel();
+        let its_db = Db::open_reader(path)?;
         let helper = thread::Builder::new().name("checkpoint".into()).spawn(move || {
             for () in requests {
-                // Only a head start: whatever fails here, the writer's own checkpoint does again, or reports. The
-                // kernel reports a failed write to each descriptor, so this sync hides nothing from SQLite's.
-                its_db.value::<i64>("PRAGMA wal_checkpoint(PASSIVE)", []).ok();
-                its_file.sync_data().ok();
-                done.send(()).ok();
+                // SQLite syncs only if it has copied the whole log, and would leave the rest to the writer.
+                let copied = checkpoint(&its_db, "PASSIVE", Duration::ZERO);
+                done.send(copied.and_then(|_| file.sync_data().map_err(|_| Error::sync_failed()))).ok();
             }
         })?;
         Ok(Wal {
@@ -56,48 +71,48 @@ impl Wal {
             copies_done,
             is_copying: false,
             helper: Some(helper),
-            _database_file: file,
         })
     }
 
-    /// After each commit.
-    pub fn tend(&mut self, db: &Db) {
+    /// After each commit, and now and then while idle.
+    pub(super) fn tend(&mut self, db: &Db) -> Result<()> {
         let pages = self.pages.load(Relaxed);
         if self.is_copying {
-            self.is_copying = self.copies_done.try_recv().is_err();
+            if let Ok(copied) = self.copies_done.try_recv() {
+                self.is_copying = false;
+                copied?;
+            }
             // If the disk cannot keep up, writing must wait for it.
             if !self.is_copying || pages >= self.checkpoint_at_pages.saturating_add(CHECKPOINT_PAGES) {
-                self.restart(db);
+                self.restart(db)?;
             }
         } else if pages >= self.checkpoint_at_pages {
             self.is_copying = self.copy_requests.as_ref().is_some_and(|requests| requests.send(()).is_ok());
         }
+        Ok(())
     }
 
     /// Empties the file, unless a reader is in the way; then it must be called again.
-    pub fn scrub(&mut self, db: &Db) {
+    pub(super) fn scrub(&mut self, db: &Db) -> Result<()> {
         self.needs_scrub = true;
-        self.restart(db);
+        self.restart(db)
     }
 
-    pub fn restart(&mut self, db: &Db) {
-        if std::mem::take(&mut self.is_copying) {
-            self.copies_done.recv().ok();
-        }
-        let sql = if self.needs_scrub { "PRAGMA wal_checkpoint(TRUNCATE)" } else { "PRAGMA wal_checkpoint(RESTART)" };
-        db.0.busy_timeout(READER_PATIENCE).ok();
-        let blocked = db.value(sql, []).unwrap_or_else(|error| {
-            tracing::warn!(%error, "a checkpoint failed");
-            true
-        });
-        db.0.busy_timeout(BUSY_TIMEOUT).ok();
-        if blocked {
+    pub(super) fn restart(&mut self, db: &Db) -> Result<()> {
+        self.await_helper()?;
+        if checkpoint(db, if self.needs_scrub { "TRUNCATE" } else { "RESTART" }, READER_PATIENCE)? {
+            self.pages.store(0, Relaxed);
+            self.checkpoint_at_pages = CHECKPOINT_PAGES;
+            self.needs_scrub = false;
+        } else {
             // A backup holds its snapshot for long. Do not wait for it at every commit.
             self.checkpoint_at_pages = self.pages.load(Relaxed).saturating_add(CHECKPOINT_PAGES / 2);
-        } else {
-            self.pages.store(0, Relaxed);
-            (self.checkpoint_at_pages, self.needs_scrub) = (CHECKPOINT_PAGES, false);
         }
+        Ok(())
+    }
+
+    pub fn await_helper(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_copying) { self.copies_done.recv().unwrap_or(Ok(())) } else { Ok(()) }
     }
 
     pub fn needs_scrub(&self) -> bool {

@@ -7,8 +7,8 @@ use crate::domain::error::{Error, Result};
 use crate::store::db::Tx;
 
 pub trait Command: Send {
-    /// Whether to keep what it wrote.
-    fn run(&mut self, tx: &mut Tx) -> bool;
+    /// After an error, what it wrote is not to be kept.
+    fn run(&mut self, tx: &mut Tx) -> Result<()>;
     fn answer(self: Box<Self>, commit: Result<()>, others: CallersToWake);
 }
 
@@ -31,14 +31,15 @@ struct Call<F, T> {
 }
 
 impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Command for Call<F, T> {
-    fn run(&mut self, tx: &mut Tx) -> bool {
-        self.result = self.command.take().and_then(|command| catch_unwind(AssertUnwindSafe(|| command(tx))).ok());
-        matches!(self.result, Some(Ok(_)))
+    fn run(&mut self, tx: &mut Tx) -> Result<()> {
+        let ran = self.command.take().and_then(|command| catch_unwind(AssertUnwindSafe(|| command(tx))).ok());
+        let result = self.result.insert(ran.unwrap_or_else(|| Err(Error::internal("a write panicked"))));
+        result.as_ref().map(drop).map_err(Error::clone)
     }
 
     fn answer(self: Box<Self>, commit: Result<()>, others: CallersToWake) {
         // Even a refusal waits for the commit, as it may rest on what an earlier command of the batch wrote.
-        let result = self.result.unwrap_or_else(|| Err(Error::internal("a write panicked")));
+        let result = self.result.unwrap_or_else(|| Err(Error::internal("a write was never run")));
         self.caller.send((commit.and(result), others)).ok();
     }
 }

@@ -17,6 +17,7 @@ use self::shared::Shared;
 use self::thread::WriterThread;
 use super::db::{Db, Tx};
 use super::effects::Effects;
+use super::files::Files;
 use super::sequence::Sequence;
 use super::space::Space;
 use super::wal::Wal;
@@ -35,10 +36,13 @@ impl Writer {
         on_commit: Box<dyn Fn(&Effects) + Send>,
     ) -> anyhow::Result<(Writer, impl FnOnce() + Send)> {
         let shared = Arc::new(Shared { backlog: db.count_open()?.into(), ..Shared::default() });
+        let path = config.data_dir.join(super::DATABASE_FILE);
+        let files = Files::watch(&path)?;
         let thread = WriterThread {
             sequence: Sequence::resume(&db)?,
             rowids: RowidMint::after(db.newest_rowid()?),
-            wal: Wal::watch(&mut db, &config.data_dir.join(super::DATABASE_FILE))?,
+            wal: Wal::watch(&mut db, &path, files.database())?,
+            files,
             space: Space::new(&config),
             shared: shared.clone(),
             db,
@@ -56,7 +60,10 @@ impl Writer {
         bulk: Bulk,
         patience: Option<Duration>,
     ) -> Result<T> {
-        let stopped = || Error::unavailable("shutting_down", "Redial is shutting down.");
+        let stopped = || match self.0.halt.get() {
+            Some((_, error)) => error.clone(),
+            None => Error::unavailable("shutting_down", "Redial is shutting down."),
+        };
         let (call, answer) = command::new(command);
         {
             let mut queue = self.0.queue.lock();
@@ -79,6 +86,10 @@ impl Writer {
             })?,
         };
         result
+    }
+
+    pub fn halt_reason(&self) -> Option<&str> {
+        self.0.halt.get().map(|(reason, _)| reason.as_str())
     }
 
     pub fn busy_for(&self) -> Duration {

@@ -1,12 +1,14 @@
 //! What the writer shares with those who write.
 
 use std::collections::VecDeque;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 
 use super::command::Command;
+use crate::domain::error::Error;
 
 /// How much a command writes.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,4 +32,12 @@ pub struct Shared {
     pub commit_count: AtomicU64,
     pub events_stored: AtomicU64,
     pub backlog: AtomicI64,
+    /// Why the writer has stopped for good, in full for the log and in short for callers.
+    pub halt: OnceLock<(String, Error)>,
+}
+
+impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.ordinary.is_empty() && self.bulky.is_empty()
+    }
 }

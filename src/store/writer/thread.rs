@@ -4,8 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use parking_lot::MutexGuard;
-
 use super::command::{CallersToWake, Command};
 use super::shared::{Bulk, Shared};
 use crate::clock::Clock;
@@ -14,66 +12,91 @@ use crate::domain::error::{Error, Result};
 use crate::domain::ids::RowidMint;
 use crate::store::db::{Db, Tx};
 use crate::store::effects::Effects;
+use crate::store::files::{Files, Loss};
 use crate::store::sequence::Sequence;
 use crate::store::space::Space;
 use crate::store::wal::Wal;
 
-/// An idle server must still get expunged content out of its WAL, once the reader that was in the way has gone.
-const SCRUB_RETRY: Duration = Duration::from_secs(1);
-
+/// An idle server must still notice a removed file, and get expunged content out of its log once the reader that was
+/// in the way has gone.
+const IDLE_CHECK: Duration = Duration::from_secs(1);
 /// A commit of bulky commands takes no further one once it has run for this long.
 const BULKY_SLICE: Duration = Duration::from_millis(8);
 
+type Batch = Vec<Box<dyn Command>>;
+
+/// After one of these, a commit that succeeds would no longer mean that anything is safe.
+enum Halt {
+    SyncFailed,
+    FileLost(Loss),
+}
+
+impl From<Loss> for Halt {
+    fn from(loss: Loss) -> Halt {
+        Halt::FileLost(loss)
+    }
+}
+
 pub struct WriterThread {
     pub shared: Arc<Shared>,
-    pub db: Db,
     pub config: Arc<Config>,
     pub clock: Arc<dyn Clock>,
     pub on_commit: Box<dyn Fn(&Effects) + Send>,
     pub rowids: RowidMint,
     pub sequence: Sequence,
-    pub wal: Wal,
     pub space: Space,
+    // Dropped in this order: the last connection to close empties the log, and needs its locks for that.
+    pub wal: Wal,
+    pub db: Db,
+    pub files: Files,
 }
 
 impl WriterThread {
     pub fn run(mut self) {
-        let mut was_failing = false;
-        let mut turn = Bulk::Ordinary;
-        while let Some(mut batch) = self.next_batch(&mut turn) {
-            let outcome = self.commit(&mut batch, turn);
-            match &outcome {
-                Ok(effects) => {
-                    self.shared.backlog.fetch_add(effects.backlog_change, Relaxed);
-                    self.shared.commit_count.fetch_add(1, Relaxed);
-                    self.shared.events_stored.fetch_add(effects.events_stored, Relaxed);
-                    (self.on_commit)(effects);
-                    if effects.scrub_wal {
-                        self.wal.scrub(&self.db);
-                    }
-                }
-                Err(error) => self.recover(error, was_failing),
-            }
-            was_failing = outcome.is_err();
-            let outcome = outcome.map(drop);
-            batch.remove(0).answer(outcome.clone(), CallersToWake(batch, outcome));
-            self.wal.tend(&self.db);
+        if let Err(halt) = self.serve() {
+            self.halt(&halt);
+        }
+        if self.shared.halt.get().is_some() {
+            self.refuse_all();
+            // While this connection is open, no other in the process is the last, so none resets the log on closing.
+            std::mem::forget(self);
         }
     }
 
-    /// Sets `turn`, which was the last batch's, to this one's.
-    fn next_batch(&mut self, turn: &mut Bulk) -> Option<Vec<Box<dyn Command>>> {
+    fn serve(&mut self) -> Result<(), Halt> {
+        let mut was_failing = false;
+        let mut turn = Bulk::Ordinary;
+        while let Some(mut batch) = self.next_batch(&mut turn) {
+            if batch.is_empty() {
+                self.files.check()?;
+                if self.wal.needs_scrub() {
+                    self.wal.scrub(&self.db).map_err(|_| Halt::SyncFailed)?;
+                }
+            } else {
+                let outcome = match self.write(&mut batch, turn, was_failing) {
+                    Ok(outcome) => outcome,
+                    // Callers hear of it only once all is saved, since hearing of it may get the process killed.
+                    Err(halt) => Err(self.halt(&halt)),
+                };
+                was_failing = outcome.is_err();
+                batch.remove(0).answer(outcome.clone(), CallersToWake(batch, outcome));
+            }
+            if self.shared.halt.get().is_some() {
+                return Ok(());
+            }
+            self.wal.tend(&self.db).map_err(|_| Halt::SyncFailed)?;
+        }
+        self.files.check()?;
+        self.wal.await_helper().map_err(|_| Halt::SyncFailed)
+    }
+
+    /// Empty if nothing came for a while, and `None` once closed. Sets `turn`, the last batch's, to this one's.
+    fn next_batch(&mut self, turn: &mut Bulk) -> Option<Batch> {
         let mut queue = self.shared.queue.lock();
         queue.busy_since = None;
-        while queue.ordinary.is_empty() && queue.bulky.is_empty() {
-            if queue.closed {
-                return None;
-            }
-            if !self.wal.needs_scrub() {
-                self.shared.arrived.wait(&mut queue);
-            } else if self.shared.arrived.wait_for(&mut queue, SCRUB_RETRY).timed_out() {
-                MutexGuard::unlocked(&mut queue, || self.wal.scrub(&self.db));
-            }
+        self.shared.arrived.wait_while_for(&mut queue, |queue| queue.is_empty() && !queue.closed, IDLE_CHECK);
+        if queue.is_empty() {
+            return (!queue.closed).then(Vec::new);
         }
         queue.busy_since = Some(Instant::now());
         let is_bulkys_turn = *turn == Bulk::Ordinary || queue.ordinary.is_empty();
@@ -82,7 +105,40 @@ impl WriterThread {
         Some(bulky.map_or_else(|| std::mem::take(&mut queue.ordinary), |command| vec![command]))
     }
 
-    fn commit(&mut self, batch: &mut Vec<Box<dyn Command>>, turn: Bulk) -> Result<Effects> {
+    /// The inner result is the batch's answer.
+    fn write(&mut self, batch: &mut Batch, turn: Bulk, was_failing: bool) -> Result<Result<()>, Halt> {
+        self.files.check()?;
+        let committed = self.commit(batch, turn);
+        if !self.db.0.is_autocommit() {
+            self.db.run("ROLLBACK", []).ok();
+        }
+        let effects = match committed {
+            Err(error) if error.is_sync_failure() => return Err(Halt::SyncFailed),
+            Err(error) => {
+                if !was_failing {
+                    tracing::error!(%error, "a commit failed; nothing of it was acknowledged");
+                }
+                if error.is_disk_full() {
+                    self.space.release_reserve();
+                    self.wal.restart(&self.db).map_err(|_| Halt::SyncFailed)?;
+                }
+                return Ok(Err(error));
+            }
+            Ok(effects) => effects,
+        };
+        // Only now is it certain that the commit went into files that a restart would find.
+        self.files.check()?;
+        self.shared.backlog.fetch_add(effects.backlog_change, Relaxed);
+        self.shared.commit_count.fetch_add(1, Relaxed);
+        self.shared.events_stored.fetch_add(effects.events_stored, Relaxed);
+        (self.on_commit)(&effects);
+        if effects.scrub_wal {
+            self.wal.scrub(&self.db).map_err(|_| Halt::SyncFailed)?;
+        }
+        Ok(Ok(()))
+    }
+
+    fn commit(&mut self, batch: &mut Batch, turn: Bulk) -> Result<Effects> {
         let began = Instant::now();
         let db = &self.db;
         db.run("BEGIN IMMEDIATE", [])?;
@@ -94,25 +150,21 @@ impl WriterThread {
             }
             let Some(command) = batch.get_mut(index) else { break };
             db.run("SAVEPOINT command", [])?;
-            let now = self.clock.now();
             let mut tx = Tx {
                 db,
-                now,
+                now: self.clock.now(),
                 config: &self.config,
                 effects: Effects::default(),
                 rowids: &mut self.rowids,
                 sequence: &mut self.sequence,
                 room_bytes,
             };
-            let keep = command.run(&mut tx);
-            // SQLite answers a full or failing disk by rolling the whole transaction back.
-            if db.0.is_autocommit() {
-                return Err(self.space.explain_rollback());
-            }
-            if keep {
-                effects.absorb(tx.effects);
-            } else {
-                db.run("ROLLBACK TO command", [])?;
+            match command.run(&mut tx) {
+                Err(error) if error.is_sync_failure() => return Err(error),
+                // SQLite answers a full or failing disk by rolling the whole transaction back.
+                _ if db.0.is_autocommit() => return Err(self.space.explain_rollback()),
+                Ok(()) => effects.absorb(tx.effects),
+                Err(_) => _ = db.run("ROLLBACK TO command", [])?,
             }
             db.run("RELEASE command", [])?;
         }
@@ -121,26 +173,42 @@ impl WriterThread {
         Ok(effects)
     }
 
-    fn recover(&mut self, error: &Error, already_reported: bool) {
-        if !already_reported {
-            tracing::error!(%error, "a commit failed; nothing of it was acknowledged");
-        }
-        if !self.db.0.is_autocommit() {
-            self.db.run("ROLLBACK", []).ok();
-        }
-        if error.is_disk_full() {
-            self.space.release_reserve();
-            self.wal.restart(&self.db);
-        }
+    /// Saves what can be saved, and returns what callers are told.
+    fn halt(&mut self, halt: &Halt) -> Error {
+        // A rescue can take long, and must not pass for a stall.
+        self.shared.queue.lock().busy_since = None;
+        let (reason, error) = match (halt, self.wal.await_helper()) {
+            (Halt::FileLost(loss), Ok(())) => {
+                let outcome = match self.files.rescue(&self.db, loss, self.clock.now()) {
+                    Ok(path) => format!("All that had been accepted is saved in {}.", path.display()),
+                    Err(error) => format!("Its data could not be saved ({error:#}). Run `redial doctor`."),
+                };
+                let told =
+                    "A file of the database was removed, replaced or emptied while in use, so Redial is stopping.";
+                (format!("{loss} while in use. {outcome}"), Error::unavailable("database_removed", told))
+            }
+            _ => {
+                self.files.distrust_log_index().ok();
+                let reason = "the disk failed to sync the database. The write-ahead log is kept, and the next start \
+                              recovers everything from it. Check the disk, and do not remove redial.db-wal";
+                (reason.into(), Error::sync_failed())
+            }
+        };
+        tracing::error!("{reason}");
+        self.shared.halt.get_or_init(|| (reason, error)).1.clone()
+    }
+
+    fn refuse_all(&self) {
+        let mut queue = self.shared.queue.lock();
+        queue.closed = true;
+        queue.ordinary.clear();
+        queue.bulky.clear();
     }
 }
 
 /// Also when the thread dies, so that no caller waits for ever.
 impl Drop for WriterThread {
     fn drop(&mut self) {
-        let mut queue = self.shared.queue.lock();
-        queue.closed = true;
-        queue.ordinary.clear();
-        queue.bulky.clear();
+        self.refuse_all();
     }
 }
