@@ -1,14 +1,15 @@
 //! The data directory: its lock, and the admin key that lives in it.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::chores::backups;
 use crate::domain::access::{KEY_PREFIX, new_token};
-use crate::store::DATABASE_FILE;
+use crate::store::{self, DATABASE_FILE, RESERVE_FILE};
 
 const MIN_KEY_CHARS: usize = 24;
 
@@ -40,15 +41,24 @@ impl DataDir {
         }
     }
 
-    /// SQLite would make the file readable by all, and gives its WAL whatever mode the file has.
-    pub fn create_database_file(&self) -> Result<()> {
+    /// Creates the database if there has never been one. A new one in place of a lost one would look healthy, and its
+    /// backups would in time push out the good ones.
+    pub fn provide_database(&self, backup_dir: &Path) -> Result<()> {
         let path = self.path.join(DATABASE_FILE);
-        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                Err(error).with_context(|| format!("cannot create {}", path.display()))
-            }
-            _ => Ok(()),
+        if path.try_exists().with_context(|| format!("cannot look for {}", path.display()))? {
+            return Ok(());
         }
+        let leftovers = [format!("{DATABASE_FILE}-wal"), RESERVE_FILE.into()].map(|name| self.path.join(name));
+        let backups = (!backups::list(backup_dir).is_empty()).then(|| backup_dir.to_path_buf());
+        let traces: Vec<_> = leftovers.into_iter().chain(backups).filter(|trace| trace.exists()).collect();
+        ensure!(
+            traces.is_empty(),
+            "{} is missing, although Redial has run here. Put it back, or run `redial restore BACKUP`. To start anew, \
+             first move away {}",
+            path.display(),
+            traces.iter().map(|trace| trace.display().to_string()).collect::<Vec<_>>().join(" and "),
+        );
+        store::create(&path)
     }
 
     /// A missing file gets a new key.

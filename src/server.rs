@@ -85,7 +85,7 @@ impl Server {
 
         let (work, timers) = (Arc::new(WorkQueue::new(&config.delivery)), Arc::<Timers>::default());
         let (its_work, its_timers) = (work.clone(), timers.clone());
-        data_dir.create_database_file()?;
+        data_dir.provide_database(&config.backup.dir)?;
         let (store, run_writer) = Store::open(config.clone(), clock.clone(), move |effects| {
             its_work.after_commit(effects);
             effects.chores.iter().for_each(|chore| its_timers[*chore as usize].ring());

@@ -10,7 +10,7 @@ use rusqlite::OpenFlags;
 use rusqlite::backup::{Backup, StepResult};
 
 use super::db::Db;
-use super::format::check_format;
+use super::format::{check_format, require_content};
 use crate::domain::ids::first_rowid_at;
 use crate::domain::time::Time;
 
@@ -65,6 +65,15 @@ fn verified_copy(source: &Path, target: &Path, watch: Watcher) -> Result<tempfil
     verified_copy_of(&open_existing(source)?, source, directory_of(target), watch)
 }
 
+/// An empty database under a temporary name. Only its owner can read it, and SQLite gives its log the same mode.
+pub(super) fn start_partial(dir: &Path) -> Result<(tempfile::NamedTempFile, Db)> {
+    let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempfile_in(dir);
+    let partial = partial.with_context(|| format!("cannot write in {}", dir.display()))?;
+    let db = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    db.0.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
+    Ok((partial, db))
+}
+
 /// `source` is where `from` is, for messages.
 pub(super) fn verified_copy_of(
     from: &Db,
@@ -72,13 +81,10 @@ pub(super) fn verified_copy_of(
     dir: &Path,
     watch: Watcher,
 ) -> Result<tempfile::NamedTempFile> {
-    let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempfile_in(dir);
-    let partial = partial.with_context(|| format!("cannot write in {}", dir.display()))?;
-    let mut to = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    to.0.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
+    let (partial, mut to) = start_partial(dir)?;
     // Without one snapshot for all steps, each commit of a live server would start the copy again.
     from.0.execute_batch("BEGIN")?;
-    ensure!(check_format(from).with_context(|| unusable(source))? > 0, "{} is empty", source.display());
+    check_format(from).with_context(|| unusable(source))?;
     let backup = Backup::new(&from.0, &mut to.0)?;
     loop {
         let step = backup.step(PAGES_PER_STEP).with_context(|| format!("cannot copy to {}", dir.display()))?;
@@ -130,10 +136,10 @@ fn unusable(path: &Path) -> String {
     format!("cannot use {}", path.display())
 }
 
-fn open_existing(path: &Path) -> Result<Db> {
+pub(super) fn open_existing(path: &Path) -> Result<Db> {
     // Opening and closing it ourselves would drop the locks that SQLite holds in this process.
     rustix::fs::access(path, rustix::fs::Access::READ_OK).with_context(|| format!("cannot read {}", path.display()))?;
-    Db::open_reader(path).with_context(|| unusable(path))
+    require_content(path).and_then(|()| Ok(Db::open_reader(path)?)).with_context(|| unusable(path))
 }
 
 fn check_integrity(db: &Db) -> Result<()> {

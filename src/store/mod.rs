@@ -42,8 +42,9 @@ pub use self::effects::{Chore, Effects};
 pub use self::events::EventFilter;
 pub use self::format::FORMAT;
 pub use self::mail::{MailStatus, QueuedMail};
+pub use self::open::create;
 pub use self::queue::{Claim, QueueState};
-pub use self::space::DiskUse;
+pub use self::space::{DiskUse, RESERVE_FILE};
 pub use self::stretches::Log;
 pub use self::sweep::Cutoffs;
 pub use self::tallies::UnheardType;
@@ -65,7 +66,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// Creates or upgrades the database. Writes wait until a thread calls the returned function, which runs until
+    /// Upgrades the database if need be. Writes wait until a thread calls the returned function, which runs until
     /// `close`. `on_commit` runs after each commit and before its commands are answered.
     pub fn open<F: Fn(&Effects) + Send + 'static>(
         config: Arc<Config>,

@@ -1,4 +1,4 @@
-//! Opens the database for writing, at the current format: creates it, upgrades it, or refuses it untouched.
+//! Creates the database, and opens it for writing at the current format: upgraded, or else refused untouched.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,17 +8,33 @@ use rusqlite::OpenFlags;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
 use super::db::Db;
-use super::format::{APPLICATION_ID, FORMAT, check_format};
-use super::{upgrade, wal};
+use super::format::{APPLICATION_ID, FORMAT, check_format, require_content};
+use super::{backup, upgrade, wal};
 
 const SCHEMA: &str = include_str!("../../schema.sql");
+
+/// It gets its name only once it is whole, so an empty `redial.db` is never the work of a crash.
+pub fn create(path: &Path) -> Result<()> {
+    let create = || {
+        let dir = backup::directory_of(path);
+        backup::remove_partial_copies(dir)?;
+        let (partial, db) = backup::start_partial(dir)?;
+        db.0.execute_batch(&format!(
+            "{SCHEMA}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}"
+        ))?;
+        drop(db);
+        backup::put_in_place(partial, path)
+    };
+    create().with_context(|| format!("cannot create {}", path.display()))
+}
 
 pub(super) fn for_writing(path: &Path) -> Result<Db> {
     open(path).with_context(|| format!("cannot open the database {}", path.display()))
 }
 
 fn open(path: &Path) -> Result<Db> {
-    let mut db = Db::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+    require_content(path)?;
+    let mut db = Db::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // Closing would reset the log, which neither a refused file nor one whose sync has failed may suffer.
     db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let format = check_format(&db)?;
@@ -31,12 +47,9 @@ fn open(path: &Path) -> Result<Db> {
     )?;
     // What a crash left in the log may be only in the system's cache. Nothing new may rest on that.
     wal::checkpoint(&db, "TRUNCATE", Duration::ZERO)?;
-    match format {
-        0 => db.0.execute_batch(&format!(
-            "BEGIN IMMEDIATE; {SCHEMA}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; COMMIT"
-        ))?,
-        FORMAT => {}
-        older => upgrade::run(&mut db, path, older)?, }
+    if format < FORMAT {
+        upgrade::run(&mut db, path, format)?;
+    }
     db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     Ok(db)
 }

@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::domain::error::{Error, Result};
 
 /// Deleting rows needs room in the WAL, so a full disk could otherwise never be swept.
-const RESERVE_FILE: &str = "reserve";
+pub const RESERVE_FILE: &str = "reserve";
 const MAX_RESERVE_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Copy, Debug)]

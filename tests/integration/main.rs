@@ -17,6 +17,7 @@ mod faults;
 mod front_door;
 mod isolation;
 mod leaks;
+mod lost_files;
 mod mail;
 mod model;
 mod pages;
