@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use crate::actions::status::DISPATCHER_SILENCE_LIMIT;
 use crate::actions::{Engine, access};
 use crate::chores::{
-    Pass, Timer, expiry::Expiry, mail, mail_transport, monitor::Monitor, settle, sweeper::Sweeper, tasks::Tasks,
+    Pass, Timer, expiry::Expiry, mail, mail_transport, monitor::Monitor, poll, settle, sweeper::Sweeper, tasks::Tasks,
 };
 use crate::clock::Clock;
 use crate::config::Config;
@@ -21,7 +21,7 @@ use crate::delivery::{Dispatcher, Recorder, Sender, WorkQueue};
 use crate::domain::access::digest;
 use crate::domain::error;
 use crate::domain::time::{MINUTE, Time};
-use crate::store::{Chore, Store};
+use crate::store::{Chore, Store, backup};
 use crate::web::listener::Listener;
 use crate::web::{Site, gate};
 
@@ -96,33 +96,32 @@ impl Server {
             its_timers.upgrade().inspect(|timers| timers.iter().for_each(Timer::check_clock));
         }));
 
-        let (metrics, keys, backups, last_probe) = Default::default();
         let engine = Engine {
             config,
             clock,
             store: Arc::new(store),
             work,
             resolver: Resolver::new(dns),
-            metrics,
-            keys,
-            backups,
-            last_probe,
+            metrics: Default::default(),
+            keys: Default::default(),
+            backups: Default::default(),
+            last_probe: Default::default(),
         };
         let admin_key = data_dir.admin_key()?;
-        let (stop_gate, gate, handlers, background, writer) = Default::default();
+
         let mut server = Server {
             engine: Arc::new(engine),
             timers,
-            stop_gate,
+            stop_gate: Arc::default(),
             listener: None,
-            gate,
-            handlers,
-            background,
-            writer,
+            gate: Crew::default(),
+            handlers: Crew::default(),
+            background: Crew::default(),
+            writer: Crew::default(),
             _data_dir: data_dir,
         };
         server.writer.spawn("writer", run_writer)?;
-        server.load_keys(&admin_key)?;
+        server.load_keys(&admin_key).map_err(backup::with_remedy).context("cannot load the API keys")?;
         // All that can refuse a setting comes before anything is sent.
         let (site, mail_transport) =
             (Site::new(server.engine.clone())?, mail_transport::from_config(&server.engine.config)?);
@@ -148,7 +147,8 @@ impl Server {
         let engine = self.engine.clone();
         let Engine { config, resolver, store, work, clock, .. } = &*engine;
         let sender = Sender::new(config.clone(), resolver.clone(), store.clone(), clock.clone())?;
-        let (dispatcher, db) = (Dispatcher::new(work.clone(), Arc::new(sender), clock.clone()), store.reader()?);
+        let dispatcher = Dispatcher::new(work.clone(), Arc::new(sender), store.damage.clone(), clock.clone());
+        let db = store.reader()?;
         let recorder = Recorder::new(store, clock.now())?;
         let timers = self.timers.clone();
         self.background.spawn("dispatcher", move || dispatcher.run(db, || timers[Chore::Monitor as usize].ring()))?;
@@ -158,12 +158,15 @@ impl Server {
 
     fn start_chores(&mut self, mail_transport: Option<lettre::SmtpTransport>) -> Result<()> {
         let config = self.engine.config.clone();
-        let (poll, keep) = (config.delivery.poll_interval, config.expiry.retention);
+        let poll = config.delivery.poll_interval;
+        let keep = config.expiry.retention;
         self.every(poll, Chore::Poll, |engine, _| {
-            engine.work.announce_due(engine.store.read(|db| db.lane_heads())?);
+            engine.work.announce_due(poll::lanes_with_work(&engine.store)?);
             Ok(Pass::Done)
         })?;
-        let (mut expiry, mut sweeper, mut tasks) = (Expiry::default(), Sweeper::default(), Tasks::default());
+        let mut expiry = Expiry::default();
+        let mut sweeper = Sweeper::default();
+        let mut tasks = Tasks::default();
         self.every(poll, Chore::Expiry, move |engine, now| expiry.run_once(&engine.store, &engine.config, now))?;
         self.every(MINUTE.min(keep / 4), Chore::Sweep, move |engine, now| sweeper.run_once(&engine.store, keep, now))?;
         self.every(MINUTE, Chore::Tasks, move |engine, _| tasks.run_once(&engine.store))?;

@@ -138,7 +138,7 @@ fn digest_of(events: &[Incoming]) -> BatchDigest {
 }
 
 fn store_all(tx: &mut Tx, events: &[Incoming], mode: Mode) -> Result<Vec<u8>> {
-    tx.require_room()?;
+    tx.require_storage()?;
     let mut receipt = Vec::with_capacity(events.len() * ENTRY_BYTES);
     for (index, event) in events.iter().enumerate() {
         let (id, fate) = match mode {

@@ -137,7 +137,7 @@ fn admit(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
             (oldest + HOUR).since(tx.now),
         ));
     }
-    tx.require_room()?;
+    tx.require_storage()?;
     tx.note_replay(endpoint.app_id)
 }
 

@@ -36,7 +36,7 @@ pub fn start_with(
             (last + cooldown).since(tx.now),
         ));
     }
-    tx.require_room()?;
+    tx.require_storage()?;
     tx.note_test(endpoint.id)?;
     let labels = Labels::of_type(event_type);
     let event = Event {

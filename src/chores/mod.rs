@@ -6,6 +6,7 @@ pub mod mail;
 mod mail_message;
 pub mod mail_transport;
 pub mod monitor;
+pub mod poll;
 pub mod settle;
 pub mod sweeper;
 pub mod tasks;

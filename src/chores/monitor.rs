@@ -1,4 +1,4 @@
-//! Looks out for what the operator should hear of: a low disk, saturation, an old backlog, a forgotten hold.
+//! Looks out for what the operator should hear of: damage, a low disk, saturation, an old backlog, a forgotten hold.
 
 use indicatif::HumanBytes;
 
@@ -29,6 +29,10 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn run_once(&mut self, store: &Store, config: &Config, is_saturated: bool, now: Time) -> Result<Pass> {
+        if store.damage.is_known() {
+            // Only a repair or a restore clears it, and the other checks would meet the damage too.
+            return alerts::set(store, Alert::Damaged, Some(Error::damaged().detail)).map(|()| Pass::Done);
+        }
         alerts::set(store, Alert::Saturated, is_saturated.then(|| SATURATED_MESSAGE.into()))?;
         let (holds, oldest, reusable_bytes) =
             store.read(|db| Ok((db.holds()?, oldest_due(db, now)?, db.reusable_bytes()?)))?;

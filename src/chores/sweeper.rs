@@ -32,6 +32,10 @@ pub struct Sweeper {
 
 impl Sweeper {
     pub fn run_once(&mut self, store: &Store, keep: Duration, now: Time) -> Result<Pass> {
+        // Deleting reuses pages, which in a damaged file may be another table's.
+        if store.damage.is_known() {
+            return Ok(Pass::Done);
+        }
         let next_rowid = self.next_rowid;
         let cutoffs = Cutoffs {
             history: now - keep,

@@ -43,7 +43,7 @@ fn advance(tx: &mut Tx, id: TaskId) -> Result<()> {
             task.error = Some("The endpoint was paused, turned off or deleted before the replay had finished.".into());
             return tx.save_task(&task);
         };
-        tx.require_room()?;
+        tx.require_storage()?;
         let rowids =
             (task.next_event_rowid.max(first_rowid_at(tx.now - tx.config.expiry.retention)), task.selection.rowids().1);
         let step = replays::pick(tx, &endpoint, task.kind, &task.selection, rowids, STEP_EVENTS)?;

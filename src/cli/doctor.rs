@@ -179,7 +179,7 @@ fn database(path: &Path) -> Finding {
     match backup::verify(path) {
         Ok(format) => fine(format!("intact, format {format}")),
         Err(error) => {
-            problem(format!("{error:#}"), "If it is damaged, stop Redial and run `redial restore --force BACKUP`.")
+            problem(format!("{:#}", backup::with_remedy(error)), "docs/operations.md has the steps, under Damage.")
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::domain::error::Result;
 use crate::domain::failure::FailureReason;
 use crate::domain::ids::{DeliveryId, EndpointId};
 use crate::domain::time::Time;
-use crate::store::Db;
+use crate::store::{Claim, Damage, Db};
 
 /// For a quick endpoint. Others, of which there may be thousands, get only enough to stay busy.
 const READ_AHEAD_JOBS: usize = 32;
@@ -43,10 +43,11 @@ struct Refill {
 pub struct Dispatcher {
     work: Arc<WorkQueue>,
     sender: Arc<Sender>,
+    damage: Arc<Damage>,
     clock: Arc<dyn Clock>,
     agenda: Agenda,
     /// Only this thread releases claims, and only between reads. Otherwise a snapshot from before a result's commit
-    /// could show its delivery as both due and free.
+    /// could show its delivery as both due and free. What a damaged file keeps from being sent stays claimed for good.
     claimed: HashSet<DeliveryId>,
     targets: HashMap<EndpointId, (Arc<Target>, Instant)>,
     tidied_at: Instant,
@@ -54,10 +55,11 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(work: Arc<WorkQueue>, sender: Arc<Sender>, clock: Arc<dyn Clock>) -> Dispatcher {
+    pub fn new(work: Arc<WorkQueue>, sender: Arc<Sender>, damage: Arc<Damage>, clock: Arc<dyn Clock>) -> Dispatcher {
         Dispatcher {
             work,
             sender,
+            damage,
             clock,
             agenda: Agenda::default(),
             claimed: HashSet::new(),
@@ -162,14 +164,15 @@ impl Dispatcher {
     ) -> Result<Vec<Refill>> {
         let mut refills = Vec::new();
         for &(lane_id @ (endpoint_id, lane), count) in wants {
-            let Some(target) = self.target(db, endpoint_id)? else { continue };
+            let target = self.target(db, endpoint_id);
+            let Some(target) = self.damage.tolerate(target)?.flatten() else { continue };
             let must_wait = !target.app.profile.api_access || target.holds.on_hold_since().is_some();
             if must_wait && lane != Lane::Test {
                 continue;
             }
             let mut ids = Vec::new();
             let mut next_due = None;
-            db.scan_lane((endpoint_id, target.endpoint.epoch), lane, |id, due_at| {
+            let scanned = db.scan_lane((endpoint_id, target.endpoint.epoch), lane, |id, due_at| {
                 if self.claimed.contains(&id) {
                     return true;
                 }
@@ -179,10 +182,14 @@ impl Dispatcher {
                     ids.push(id);
                 }
                 next_due.is_none()
-            })?;
+            });
+            self.damage.tolerate(scanned)?;
             let mut jobs = Vec::with_capacity(ids.len());
             for id in ids {
-                let Some(claim) = db.claim(id, budget_bytes.min(SMALL_PAYLOAD_BYTES))? else { continue };
+                let Some(claim) = self.damage.tolerate(self.claim(db, id, budget_bytes))?.flatten() else {
+                    self.claimed.insert(id);
+                    continue;
+                };
                 let job = Job { claim, target: target.clone() };
                 budget_bytes = budget_bytes.saturating_sub(job.size_bytes());
                 jobs.push(job);
@@ -190,6 +197,17 @@ impl Dispatcher {
             refills.push(Refill { lane_id, jobs, next_due });
         }
         Ok(refills)
+    }
+
+    fn claim(&self, db: &Db, id: DeliveryId, budget_bytes: usize) -> Result<Option<Claim>> {
+        let claim = db.claim(id, budget_bytes.min(SMALL_PAYLOAD_BYTES))?;
+        if let Some(claim) = &claim
+            && self.damage.is_known()
+            && (db.payload(claim.event_id)?.is_none() || db.has_succeeded(id).unwrap_or(false))
+        {
+            return Ok(None);
+        }
+        Ok(claim)
     }
 
     /// `None` for an endpoint that has been deleted.

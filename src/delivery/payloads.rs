@@ -31,7 +31,7 @@ impl Payloads {
         Payloads { store, envelope, shared: Mutex::default() }
     }
 
-    /// `None` once it has been expunged.
+    /// `None` once it has been expunged, or if it is damaged; the dispatcher then sets its deliveries aside.
     pub fn borrow(&self, claim: &Claim) -> Result<Option<Loan>> {
         let as_sent = |payload: Payload| {
             if self.envelope { payload.in_envelope(claim.event_id, &claim.event_type) } else { payload }
@@ -42,7 +42,8 @@ impl Payloads {
         let slot = self.slot(claim.event_id.rowid);
         let mut loaded = slot.lock();
         if loaded.is_none() {
-            *loaded = self.store.read(|db| db.payload(claim.event_id))?.map(as_sent);
+            *loaded =
+                self.store.damage.tolerate(self.store.read(|db| db.payload(claim.event_id)))?.flatten().map(as_sent);
         }
         Ok(loaded.clone().map(|payload| Loan { payload, _slot: Some(slot.clone()) }))
     }

@@ -14,7 +14,7 @@ use crate::domain::time::Time;
 use crate::lifecycle::alerts;
 use crate::lifecycle::results::{self, Finished};
 use crate::metrics::Metrics;
-use crate::store::Store;
+use crate::store::{Store, Tx};
 
 const AFTER_ERROR: Duration = Duration::from_millis(250);
 const OUTAGE_MESSAGE: &str = "Most recently healthy endpoints cannot be resolved or reached, so the fault is likely in this \
@@ -27,8 +27,9 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(store: &Store, now: Time) -> Result<Recorder> {
-        let mut outage = OutageWatch::resume(store.read(|db| db.has_alert(Alert::Outage))?);
-        for endpoint in store.read(|db| db.endpoint_health())? {
+        let was_outage = store.damage.tolerate(store.read(|db| db.has_alert(Alert::Outage)))?;
+        let mut outage = OutageWatch::resume(was_outage.unwrap_or(false));
+        for endpoint in store.damage.tolerate(store.read(|db| db.endpoint_health()))?.unwrap_or_default() {
             let host = host_of(&endpoint.url);
             outage.succeeded(host, endpoint.app_id, endpoint.healthy_at);
             if let Some(since) = endpoint.unreachable_since {
@@ -43,33 +44,22 @@ impl Recorder {
     pub fn run(mut self, work: &WorkQueue, store: &Store, clock: &dyn Clock, metrics: &Metrics) {
         while let Some(batch) = work.next_results() {
             batch.iter().for_each(|finished| self.observe(finished, metrics));
-            let (batch, in_outage) = (Arc::new(batch), self.outage.assess(clock.now()));
+            let in_outage = self.outage.assess(clock.now());
             let alerts_operator = self.outage.is_worth_an_alert();
-            loop {
-                let to_write = batch.clone();
-                let written = store.write(move |tx| {
-                    alerts::set_in(tx, Alert::Outage, alerts_operator.then(|| OUTAGE_MESSAGE.into()))?;
-                    results::record(tx, &to_write, in_outage)
-                });
-                match written {
-                    Ok(still_due) => {
-                        if batch.iter().any(|finished| matches!(finished.outcome, Outcome::Attempted { .. })) {
-                            work.clear_trouble();
-                        }
-                        work.release(&batch, still_due);
-                        break;
-                    }
-                    Err(error) if work.is_stopping() => {
-                        tracing::warn!(%error, "stopping with unwritten results; those deliveries will be sent again");
-                        return;
-                    }
-                    Err(error) => {
-                        // A restart would only send these again and meet the same full disk or lock.
-                        let restart_may_help = !error.is_disk_full() && error.code != "database_locked";
-                        work.report_trouble(format!("results cannot be recorded: {error}"), restart_may_help);
-                        std::thread::sleep(AFTER_ERROR);
-                    }
+            let batch = Arc::new(batch);
+            let written = write_patiently(work, store, &batch, move |tx, batch| {
+                alerts::set_in(tx, Alert::Outage, alerts_operator.then(|| OUTAGE_MESSAGE.into()))?;
+                results::record(tx, batch, in_outage)
+            });
+            let released = match written {
+                Err(error) if error.is_damage() => {
+                    (0..batch.len()).try_for_each(|index| write_around_damage(work, store, &batch, index, in_outage))
                 }
+                written => written.map(|still_due| work.release(&batch, still_due)),
+            };
+            if let Err(error) = released {
+                tracing::warn!(%error, "stopping with unwritten results; those deliveries will be sent again");
+                return;
             }
         }
     }
@@ -93,4 +83,57 @@ impl Recorder {
             Some(failure) => self.outage.failed(host_of(&exchange.url), *ended_at, failure.unreachable),
         }
     }
+}
+
+/// Gives up only on damage, or when Redial is stopping.
+fn write_patiently<T: Send + 'static>(
+    work: &WorkQueue,
+    store: &Store,
+    batch: &Arc<Vec<Finished>>,
+    write: impl Fn(&mut Tx, &[Finished]) -> Result<T> + Copy + Send + 'static,
+) -> Result<T> {
+    loop {
+        let its_batch = batch.clone();
+        match store.write(move |tx| write(tx, &its_batch)) {
+            Err(error) if !error.is_damage() && !work.is_stopping() => {
+                // A restart would only send these again and meet the same full disk or lock.
+                let restart_may_help = !error.is_disk_full() && error.code != "database_locked";
+                work.report_trouble(format!("results cannot be recorded: {error}"), restart_may_help);
+                std::thread::sleep(AFTER_ERROR);
+            }
+            written => {
+                if batch.iter().any(|finished| matches!(finished.outcome, Outcome::Attempted { .. })) {
+                    work.clear_trouble();
+                }
+                return written;
+            }
+        }
+    }
+}
+
+/// Writes as much of one result as the damage lets it.
+fn write_around_damage(
+    work: &WorkQueue,
+    store: &Store,
+    batch: &Arc<Vec<Finished>>,
+    index: usize,
+    in_outage: bool,
+) -> Result<()> {
+    let damage = &store.damage;
+    let whole = move |tx: &mut Tx, batch: &[Finished]| results::record(tx, &batch[index..=index], in_outage);
+    let still_due = match damage.tolerate(write_patiently(work, store, batch, whole))? {
+        None => damage
+            .tolerate(write_patiently(work, store, batch, move |tx, batch| results::record_state(tx, &batch[index])))?,
+        recorded => recorded,
+    };
+    match still_due {
+        Some(still_due) => work.release(&batch[index..=index], still_due),
+        None => {
+            damage.tolerate(write_patiently(work, store, batch, move |tx, batch| {
+                results::record_attempt(tx, &batch[index])
+            }))?;
+            work.set_aside();
+        }
+    }
+    Ok(())
 }

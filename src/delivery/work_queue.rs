@@ -258,6 +258,13 @@ impl WorkQueue {
         self.wake_dispatcher(&mut state);
     }
 
+    /// One result can never be written. Its claim stays, so that it is not sent again.
+    pub(super) fn set_aside(&self) {
+        let mut state = self.state.lock();
+        state.unwritten -= 1;
+        self.wake_dispatcher(&mut state);
+    }
+
     /// Waits until more tests than `seen` have been recorded, or for `patience`. Returns the count.
     pub fn await_test(&self, seen: u64, patience: Duration) -> u64 {
         let mut state = self.state.lock();

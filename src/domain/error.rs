@@ -5,6 +5,7 @@ use std::time::Duration;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const DAMAGED: &str = "database_damaged";
 const SYNC_FAILED: &str = "sync_failed";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,12 +110,22 @@ impl Error {
         Error::unavailable(SYNC_FAILED, "The disk failed to sync the database, so Redial is stopping.")
     }
 
+    pub fn damaged() -> Error {
+        let detail = "The database is damaged, so no new events are accepted. What is readable is still sent. Stop \
+                      Redial and run `redial repair`; `redial doctor` says more.";
+        Error { retry_after: Some(Duration::from_secs(30)), ..Error::new(ErrorKind::Unavailable, DAMAGED, detail) }
+    }
+
     pub fn internal(detail: impl fmt::Display) -> Error {
         Error::new(ErrorKind::Internal, "internal_error", detail.to_string())
     }
 
     pub fn is_sync_failure(&self) -> bool {
         self.code == SYNC_FAILED
+    }
+
+    pub fn is_damage(&self) -> bool {
+        self.code == DAMAGED
     }
 
     pub fn is_disk_full(&self) -> bool {

@@ -14,7 +14,8 @@ word_enum!(Alert {
     LowDisk = "low_disk",
     BackupFailed = "backup_failed",
     OldBacklog = "old_backlog",
-    Saturated = "saturated",
+    Damaged = "damaged",
+Saturated = "saturated",
     Outage = "outage",
     ForgottenHold = "forgotten_hold",
 });
@@ -25,6 +26,7 @@ impl Alert {
             Alert::LowDisk => "The disk is nearly full",
             Alert::BackupFailed => "A backup failed",
             Alert::OldBacklog => "Deliveries are running late",
+            Alert::Damaged => "The database is damaged",
             Alert::Saturated => "Endpoints are waiting for a worker",
             Alert::Outage => "Most endpoints cannot be reached",
             Alert::ForgottenHold => "Sending is still on hold",

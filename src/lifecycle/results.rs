@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -9,7 +10,7 @@ use super::operational::announce;
 use super::{endpoints, expiry, replays};
 use crate::domain::delivery::{DeliveryState, Exchange, Lane, Outcome};
 use crate::domain::endpoint::{Endpoint, EndpointState};
-use crate::domain::error::Result;
+use crate::domain::error::{Error, Result};
 use crate::domain::ids::{AppId, AttemptId, DeliveryId, EndpointId};
 use crate::domain::streak::Streak;
 use crate::domain::time::{HOUR, Time};
@@ -39,14 +40,8 @@ pub fn record(tx: &mut Tx, batch: &[Finished], in_outage: bool) -> Result<Vec<(E
             Outcome::Deferred { .. } => still_due.push((endpoint.id, row.lane, tx.now)),
             Outcome::Expired => drop(expiry::expire(tx, endpoint.app_id, endpoint.id, &[row.id])?),
             Outcome::Attempted { exchange, ended_at, retry_after, .. } => {
-                let was_open = row.is_open(endpoint);
-                let retry_at = tx.config.retry.next_due(exchange.number, *ended_at, *retry_after, rand::random());
-                let retry_at = retry_at.filter(|_| was_open && exchange.failure.is_some() && row.lane != Lane::Test);
-                let next = match (&exchange.failure, retry_at) {
-                    (None, _) => Some((DeliveryState::Delivered, None)),
-                    (Some(_), Some(_)) => Some((DeliveryState::Retrying, retry_at)),
-                    (Some(_), None) => was_open.then_some((DeliveryState::Failed, None)),
-                };
+                let next = next_state(tx, &row, endpoint, exchange, *ended_at, *retry_after);
+                let retry_at = next.and_then(|(_, due_at)| due_at);
                 let attempt_id = tx.insert_attempt(row.id, endpoint.id, exchange)?;
                 tx.note_attempt(&row, exchange, next)?;
                 still_due.extend(retry_at.map(|due_at| (endpoint.id, row.lane.for_retry(), due_at)));
@@ -70,6 +65,44 @@ pub fn record(tx: &mut Tx, batch: &[Finished], in_outage: bool) -> Result<Vec<(E
         }
     }
     Ok(still_due)
+}
+
+/// For a damaged file, where the whole result cannot be written: the delivery's next state alone.
+pub fn record_state(tx: &mut Tx, finished: &Finished) -> Result<Vec<(EndpointId, Lane, Time)>> {
+    let Outcome::Attempted { exchange, ended_at, retry_after, .. } = &finished.outcome else {
+        return Err(Error::damaged());
+    };
+    let (endpoint, row) =
+        tx.any_endpoint(finished.endpoint_id)?.zip(tx.queue_state(finished.id)?).ok_or_else(Error::damaged)?;
+    let next = next_state(tx, &row, &endpoint, exchange, *ended_at, *retry_after);
+    tx.note_attempt(&row, exchange, next)?;
+    Ok(next.and_then(|(_, due_at)| Some((endpoint.id, row.lane.for_retry(), due_at?))).into_iter().collect())
+}
+
+/// Where not even that can be written: the attempt alone, so that a success is not repeated after a restart.
+pub fn record_attempt(tx: &mut Tx, finished: &Finished) -> Result<()> {
+    match &finished.outcome {
+        Outcome::Attempted { exchange, .. } => tx.insert_attempt(finished.id, finished.endpoint_id, exchange).map(drop),
+        _ => Ok(()),
+    }
+}
+
+/// With the retry's due time. `None` for a failure of a delivery that has been closed meanwhile.
+fn next_state(
+    tx: &Tx,
+    row: &QueueState,
+    endpoint: &Endpoint,
+    exchange: &Exchange,
+    ended_at: Time,
+    retry_after: Option<Duration>,
+) -> Option<(DeliveryState, Option<Time>)> {
+    if exchange.failure.is_none() {
+        return Some((DeliveryState::Delivered, None));
+    }
+    let retry_at = tx.config.retry.next_due(exchange.number, ended_at, retry_after, rand::random());
+    let retry_at = retry_at.filter(|_| row.lane != Lane::Test);
+    let state = if retry_at.is_some() { DeliveryState::Retrying } else { DeliveryState::Failed };
+    row.is_open(endpoint).then_some((state, retry_at))
 }
 
 fn update_streak(

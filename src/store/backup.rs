@@ -5,12 +5,13 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rusqlite::OpenFlags;
 use rusqlite::backup::{Backup, StepResult};
 
 use super::db::Db;
 use super::format::{check_format, require_content};
+use crate::domain::error::Error;
 use crate::domain::ids::first_rowid_at;
 use crate::domain::time::Time;
 
@@ -84,7 +85,7 @@ pub(super) fn verified_copy_of(
     let (partial, mut to) = start_partial(dir)?;
     // Without one snapshot for all steps, each commit of a live server would start the copy again.
     from.0.execute_batch("BEGIN")?;
-    check_format(from).with_context(|| unusable(source))?;
+    check_format(from).map_err(|error| unusable(source, error))?;
     let backup = Backup::new(&from.0, &mut to.0)?;
     loop {
         let step = backup.step(PAGES_PER_STEP).with_context(|| format!("cannot copy to {}", dir.display()))?;
@@ -107,7 +108,7 @@ pub(super) fn verified_copy_of(
     let copy = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // One self-contained file, readable from a read-only disk too.
     copy.value::<String>("PRAGMA journal_mode = DELETE", [])?;
-    check_integrity_watched(copy, watch).with_context(|| unusable(source))?;
+    check_integrity_watched(copy, watch).map_err(|error| unusable(source, error))?;
     Ok(partial)
 }
 
@@ -132,20 +133,47 @@ fn check_integrity_watched(db: Db, watch: Watcher) -> Result<()> {
     })
 }
 
-fn unusable(path: &Path) -> String {
-    format!("cannot use {}", path.display())
+fn unusable(path: &Path, error: anyhow::Error) -> anyhow::Error {
+    reworded(error).context(format!("cannot use {}", path.display()))
 }
 
 pub(super) fn open_existing(path: &Path) -> Result<Db> {
     // Opening and closing it ourselves would drop the locks that SQLite holds in this process.
     rustix::fs::access(path, rustix::fs::Access::READ_OK).with_context(|| format!("cannot read {}", path.display()))?;
-    require_content(path).and_then(|()| Ok(Db::open_reader(path)?)).with_context(|| unusable(path))
+    require_content(path).and_then(|()| Ok(Db::open_reader(path)?)).map_err(|error| unusable(path, error))
 }
 
 fn check_integrity(db: &Db) -> Result<()> {
-    let faults: Vec<String> = db.values("PRAGMA integrity_check(3)", []).context("it is damaged")?;
-    ensure!(faults == ["ok"], "it is damaged: {}", faults.join("; "));
-    Ok(())
+    let faults: Vec<String> = db.values("PRAGMA integrity_check(3)", [])?;
+    if faults == ["ok"] { Ok(()) } else { Err(IsDamaged(faults.join("; ")).into()) }
+}
+
+#[derive(Debug)]
+struct IsDamaged(String);
+
+impl std::fmt::Display for IsDamaged {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "it is damaged: {}", self.0)
+    }
+}
+
+impl std::error::Error for IsDamaged {}
+
+/// In place of what a running server says of damage, which fits no other file.
+fn reworded(error: anyhow::Error) -> anyhow::Error {
+    let is_damage = error.downcast_ref().is_some_and(Error::is_damage);
+    if is_damage { IsDamaged("SQLite cannot read it".into()).into() } else { error }
+}
+
+/// For an error about the live database.
+pub fn with_remedy(error: anyhow::Error) -> anyhow::Error {
+    match reworded(error) {
+        error if error.is::<IsDamaged>() => anyhow!(
+            "{error:#}. With Redial stopped, `redial repair` keeps all that is readable, and `redial restore --force \
+             BACKUP` goes back to a backup"
+        ),
+        error => error,
+    }
 }
 
 /// Reads the whole file, and returns its format.

@@ -51,7 +51,8 @@ impl Db {
         self.run("BEGIN", [])?;
         let result = query(self);
         if !self.0.is_autocommit() {
-            self.run("COMMIT", [])?;
+            // A COMMIT would fail if the query had met damage, even if it got by without those rows.
+            self.run("ROLLBACK", [])?;
         }
         result
     }
@@ -102,6 +103,7 @@ pub struct Tx<'a> {
     pub(super) rowids: &'a mut RowidMint,
     pub(super) sequence: &'a mut Sequence,
     pub(super) room_bytes: u64,
+    pub(super) is_damaged: bool,
 }
 
 impl Tx<'_> {
@@ -113,8 +115,11 @@ impl Tx<'_> {
         self.sequence.next()
     }
 
-    /// Refuses new work while there is still space to finish and sweep the old.
-    pub fn require_room(&self) -> Result<()> {
+    /// Refuses new work that could not be kept safely. On a filling disk that leaves space to finish and sweep the old.
+    pub fn require_storage(&self) -> Result<()> {
+        if self.is_damaged {
+            return Err(Error::damaged());
+        }
         if self.room_bytes < self.config.min_free_bytes {
             let why =
                 "The disk is nearly full (storage.min_free_bytes), so no new events are accepted. Free some space.";
@@ -145,6 +150,7 @@ impl From<rusqlite::Error> for Error {
             Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::OutOfMemory) => {
                 Error::unavailable("database_unavailable", format!("The database cannot be used: {error}."))
             }
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Error::damaged(),
             Some(ErrorCode::OperationInterrupted) => Error::too_much_history(),
             _ => Error::internal(format!("database error: {error}")),
         }

@@ -56,6 +56,12 @@ impl Db {
         self.first(select_endpoints!("id = ?"), [id], endpoint)
     }
 
+    /// From an index or from the table, whichever is readable.
+    pub fn every_endpoint_id(&self) -> Result<Vec<EndpointId>> {
+        self.values("SELECT id FROM endpoint INDEXED BY endpoint_by_app", [])
+            .or_else(|_| self.values("SELECT id FROM endpoint NOT INDEXED", []))
+    }
+
     /// By id or uid.
     pub fn find_endpoint(&self, app_id: AppId, name: &str) -> Result<Option<Endpoint>> {
         match name.parse::<EndpointId>() {

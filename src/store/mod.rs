@@ -6,6 +6,7 @@ mod apps;
 mod attempts;
 pub mod backup;
 mod columns;
+mod damage;
 mod db;
 mod deliveries;
 mod effects;
@@ -36,6 +37,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 pub use self::attempts::{AttemptFilter, AttemptsOf};
+pub use self::damage::Damage;
 pub use self::db::{Db, Tx};
 pub use self::deliveries::{DeliveryFilter, NewDelivery};
 pub use self::effects::{Chore, Effects};
@@ -53,6 +55,7 @@ use self::writer::Writer;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::domain::error::Result;
+use crate::domain::notice::Alert;
 
 pub const DATABASE_FILE: &str = "redial.db";
 const BRIEF_READ_LIMIT: Duration = Duration::from_secs(5);
@@ -61,6 +64,7 @@ const STEPS_PER_DEADLINE_CHECK: i32 = 10_000;
 
 pub struct Store {
     path: PathBuf,
+    pub damage: Arc<Damage>,
     writer: Writer,
     idle_readers: Mutex<Vec<Db>>,
 }
@@ -68,17 +72,26 @@ pub struct Store {
 impl Store {
     /// Upgrades the database if need be. Writes wait until a thread calls the returned function, which runs until
     /// `close`. `on_commit` runs after each commit and before its commands are answered.
-    pub fn open<F: Fn(&Effects) + Send + 'static>(
+    pub fn open<F: Fn(&Effects) + Send + Sync + 'static>(
         config: Arc<Config>,
         clock: Arc<dyn Clock>,
         on_commit: F,
     ) -> anyhow::Result<(Store, impl FnOnce() + Send + use<F>)> {
         let path = config.data_dir.join(DATABASE_FILE);
         let db = open::for_writing(&path)?;
-        let (writer, run) = Writer::new(db, config, clock, Box::new(on_commit))?;
+        let on_commit = Arc::new(on_commit);
+        let its_on_commit = on_commit.clone();
+        let damage = Arc::new(Damage::new(move || {
+            its_on_commit(&Effects { chores: vec![Chore::Monitor], ..Effects::default() })
+        }));
+        // A restart mends nothing.
+        if damage.tolerate(db.has_alert(Alert::Damaged))? == Some(true) {
+            damage.note();
+        }
+        let (writer, run) = Writer::new(db, config, clock, damage.clone(), on_commit)?;
         // Opened now, so that reading still works when descriptors have run out.
         let readers = (0..IDLE_READERS).map(|_| Db::open_reader(&path)).collect::<Result<_>>()?;
-        Ok((Store { path, writer, idle_readers: Mutex::new(readers) }, run))
+        Ok((Store { path, damage, writer, idle_readers: Mutex::new(readers) }, run))
     }
 
     pub fn path(&self) -> &Path {
@@ -100,7 +113,7 @@ impl Store {
 
     /// Proves that the database can be written.
     pub fn probe(&self, patience: Duration) -> Result<()> {
-        self.writer.write(|tx| tx.require_room().and_then(|()| tx.touch_probe()), Bulk::Ordinary, Some(patience))
+        self.writer.write(|tx| tx.require_storage().and_then(|()| tx.touch_probe()), Bulk::Ordinary, Some(patience))
     }
 
     /// Runs `query` on one snapshot.
@@ -118,7 +131,7 @@ impl Store {
         let idle = self.idle_readers.lock().pop();
         let mut db = idle.map_or_else(|| self.reader(), Ok)?;
         db.0.progress_handler(STEPS_PER_DEADLINE_CHECK, deadline.map(|deadline| move || Instant::now() > deadline))?;
-        let result = db.snapshot(query);
+        let result = self.damage.watch(db.snapshot(query));
         let mut idle = self.idle_readers.lock();
         if idle.len() < IDLE_READERS && db.0.is_autocommit() {
             idle.push(db);

@@ -29,7 +29,7 @@ pub fn create(path: &Path) -> Result<()> {
 }
 
 pub(super) fn for_writing(path: &Path) -> Result<Db> {
-    open(path).with_context(|| format!("cannot open the database {}", path.display()))
+    open(path).map_err(backup::with_remedy).with_context(|| format!("cannot open the database {}", path.display()))
 }
 
 fn open(path: &Path) -> Result<Db> {

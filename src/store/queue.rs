@@ -124,6 +124,11 @@ impl Db {
         })
     }
 
+    /// Only in a damaged file can that be so of a delivery that is still in the queue.
+    pub fn has_succeeded(&self, id: DeliveryId) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM attempt WHERE delivery_id = ? AND failure IS NULL)", [id])
+    }
+
     pub fn queue_state(&self, id: DeliveryId) -> Result<Option<QueueState>> {
         let sql = "SELECT event_id, lane, epoch, due_at_ms IS NOT NULL, manual FROM delivery WHERE id = ?";
         self.first(sql, [id], |row| {

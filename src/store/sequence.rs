@@ -7,6 +7,7 @@ use crate::domain::ids::Seq;
 /// A restart skips at most this many.
 const BLOCK: i64 = 1 << 16;
 
+#[derive(Default)]
 pub struct Sequence {
     last: i64,
     /// What the database is known to hold.

@@ -15,6 +15,7 @@ use std::time::Duration;
 pub use self::shared::Bulk;
 use self::shared::Shared;
 use self::thread::WriterThread;
+use super::damage::Damage;
 use super::db::{Db, Tx};
 use super::effects::Effects;
 use super::files::Files;
@@ -33,14 +34,16 @@ impl Writer {
         mut db: Db,
         config: Arc<Config>,
         clock: Arc<dyn Clock>,
-        on_commit: Box<dyn Fn(&Effects) + Send>,
+        damage: Arc<Damage>,
+        on_commit: Arc<dyn Fn(&Effects) + Send + Sync>,
     ) -> anyhow::Result<(Writer, impl FnOnce() + Send)> {
-        let shared = Arc::new(Shared { backlog: db.count_open()?.into(), ..Shared::default() });
+        let backlog = damage.tolerate(db.count_open())?.unwrap_or_default();
+        let shared = Arc::new(Shared { backlog: backlog.into(), ..Shared::default() });
         let path = config.data_dir.join(super::DATABASE_FILE);
         let files = Files::watch(&path)?;
         let thread = WriterThread {
-            sequence: Sequence::resume(&db)?,
-            rowids: RowidMint::after(db.newest_rowid()?),
+            sequence: damage.tolerate(Sequence::resume(&db))?.unwrap_or_default(),
+            rowids: RowidMint::after(damage.tolerate(db.newest_rowid())?.unwrap_or_default()),
             wal: Wal::watch(&mut db, &path, files.database())?,
             files,
             space: Space::new(&config),
@@ -48,6 +51,7 @@ impl Writer {
             db,
             config,
             clock,
+            damage,
             on_commit,
         };
         Ok((Writer(shared), move || thread.run()))

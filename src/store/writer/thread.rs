@@ -10,6 +10,7 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::RowidMint;
+use crate::store::damage::Damage;
 use crate::store::db::{Db, Tx};
 use crate::store::effects::Effects;
 use crate::store::files::{Files, Loss};
@@ -41,10 +42,11 @@ pub struct WriterThread {
     pub shared: Arc<Shared>,
     pub config: Arc<Config>,
     pub clock: Arc<dyn Clock>,
-    pub on_commit: Box<dyn Fn(&Effects) + Send>,
+    pub on_commit: Arc<dyn Fn(&Effects) + Send + Sync>,
     pub rowids: RowidMint,
     pub sequence: Sequence,
     pub space: Space,
+    pub damage: Arc<Damage>,
     // Dropped in this order: the last connection to close empties the log, and needs its locks for that.
     pub wal: Wal,
     pub db: Db,
@@ -99,6 +101,11 @@ impl WriterThread {
             return (!queue.closed).then(Vec::new);
         }
         queue.busy_since = Some(Instant::now());
+        // A command that meets damage makes SQLite refuse the whole commit, so then each gets its own.
+        if self.damage.is_known() && !queue.ordinary.is_empty() {
+            *turn = Bulk::Ordinary;
+            return Some(vec![queue.ordinary.remove(0)]);
+        }
         let is_bulkys_turn = *turn == Bulk::Ordinary || queue.ordinary.is_empty();
         let bulky = queue.bulky.pop_front_if(|_| is_bulkys_turn);
         *turn = if bulky.is_some() { Bulk::Bulky } else { Bulk::Ordinary };
@@ -112,10 +119,10 @@ impl WriterThread {
         if !self.db.0.is_autocommit() {
             self.db.run("ROLLBACK", []).ok();
         }
-        let effects = match committed {
+        let effects = match self.damage.watch(committed) {
             Err(error) if error.is_sync_failure() => return Err(Halt::SyncFailed),
             Err(error) => {
-                if !was_failing {
+                if !was_failing && !error.is_damage() {
                     tracing::error!(%error, "a commit failed; nothing of it was acknowledged");
                 }
                 if error.is_disk_full() {
@@ -158,9 +165,10 @@ impl WriterThread {
                 rowids: &mut self.rowids,
                 sequence: &mut self.sequence,
                 room_bytes,
+                is_damaged: self.damage.is_known(),
             };
             match command.run(&mut tx) {
-                Err(error) if error.is_sync_failure() => return Err(error),
+                Err(error) if error.is_sync_failure() || error.is_damage() => return Err(error),
                 // SQLite answers a full or failing disk by rolling the whole transaction back.
                 _ if db.0.is_autocommit() => return Err(self.space.explain_rollback()),
                 Ok(()) => effects.absorb(tx.effects),
@@ -168,9 +176,13 @@ impl WriterThread {
             }
             db.run("RELEASE command", [])?;
         }
+        let commit = || db.run("COMMIT", []).map(drop);
+        if self.damage.is_known() {
+            // Results must be recorded even if these two tables are the damaged ones. A repair resets the sequence.
+            return commit().map(|()| effects);
+        }
         db.add_tallies(&effects.tallies)?;
-        self.sequence.commit_with(db, || db.run("COMMIT", []).map(drop))?;
-        Ok(effects)
+        self.sequence.commit_with(db, commit).map(|()| effects)
     }
 
     /// Saves what can be saved, and returns what callers are told.
