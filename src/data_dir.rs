@@ -1,14 +1,15 @@
-//! The data directory: its lock, and the admin key that lives in it.
+//! The data directory: its lock, and the database and the admin key as files in it.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::chores::backups;
 use crate::domain::access::{KEY_PREFIX, new_token};
+use crate::domain::time::Time;
 use crate::store::{self, DATABASE_FILE, RESERVE_FILE};
 
 const MIN_KEY_CHARS: usize = 24;
@@ -59,6 +60,26 @@ impl DataDir {
             traces.iter().map(|trace| trace.display().to_string()).collect::<Vec<_>>().join(" and "),
         );
         store::create(&path)
+    }
+
+    /// Moves the present database aside, if there is one, and returns the directory that it is now in.
+    pub fn replace_database(&self, staged: tempfile::NamedTempFile, now: Time) -> Result<Option<PathBuf>> {
+        let dir = &self.path;
+        if rustix::process::geteuid().is_root() {
+            let owner = dir.metadata()?;
+            chown(staged.path(), Some(owner.uid()), Some(owner.gid()))?;
+        }
+        // A WAL that stayed behind would be applied to the new file. The database goes first, so that an
+        // interruption cannot leave it in use without its WAL.
+        let names = ["", "-wal", "-shm"].map(|suffix| format!("{DATABASE_FILE}{suffix}"));
+        let old_files: Vec<_> = names.iter().filter(|name| dir.join(name).exists()).collect();
+        let aside = (!old_files.is_empty()).then(|| dir.join(format!("replaced-{}", now.format("%Y%m%dT%H%M%S%.3fZ"))));
+        if let Some(aside) = &aside {
+            let move_one = |name| fs::rename(dir.join(name), aside.join(name));
+            let moved = fs::create_dir(aside).and_then(|()| old_files.into_iter().try_for_each(move_one));
+            moved.with_context(|| format!("cannot move the old database to {}", aside.display()))?;
+        }
+        store::backup::put_in_place(staged, &dir.join(DATABASE_FILE)).map(|()| aside)
     }
 
     /// A missing file gets a new key.

@@ -14,6 +14,7 @@ mod options;
 mod output;
 mod portal;
 mod receiver;
+mod repair;
 mod replay;
 mod restore;
 mod send;
@@ -77,6 +78,8 @@ enum Command {
     Backup(backup::Args),
     /// Put a backup in place, with sending on hold
     Restore(restore::Args),
+    /// Rebuild a damaged database from all that is still readable
+    Repair,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a directory
@@ -121,6 +124,7 @@ fn run(command: Command, options: &Options) -> Result<()> {
         Command::Doctor => doctor::run(options),
         Command::Backup(args) => backup::run(args, options),
         Command::Restore(args) => restore::run(args, options),
+        Command::Repair => repair::run(options),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "redial", &mut script);

@@ -11,6 +11,8 @@ use serde_json::Value;
 use super::options::Options;
 use crate::domain::names::{one_line, steers_display};
 
+const TICK: std::time::Duration = std::time::Duration::from_millis(200);
+
 /// Nobody reads standard output any more.
 #[derive(Debug)]
 pub struct Closed;
@@ -84,6 +86,13 @@ impl Options {
 pub fn progress_bar(length: u64, message: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} [{bar:30}] {percent}% ({elapsed})").expect("the template is valid");
     let bar = ProgressBar::new(length).with_style(style.progress_chars("=> ")).with_message(message);
-    bar.enable_steady_tick(std::time::Duration::from_millis(200));
+    bar.enable_steady_tick(TICK);
     bar.with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+/// As `progress_bar`, for work of unknown length.
+pub fn spinner() -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
+    spinner.enable_steady_tick(TICK);
+    spinner
 }

@@ -1,10 +1,8 @@
 //! `redial restore`
 
-use std::fs;
-use std::os::unix::fs::{MetadataExt, chown};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::backup::{is_part_of, show_progress};
@@ -22,8 +20,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, options: &Options) -> Result<()> {
-    let (dir, now) = (options.config()?.data_dir, SystemClock.now());
-    let _lock = DataDir::lock(&dir)?;
+    let dir = options.config()?.data_dir;
+    let now = SystemClock.now();
+    let data_dir = DataDir::lock(&dir)?;
     let database = dir.join(DATABASE_FILE);
     ensure!(!is_part_of(&args.file, &database), "{} is the live database, not a backup", args.file.display());
     ensure!(
@@ -32,27 +31,7 @@ pub fn run(args: Args, options: &Options) -> Result<()> {
         database.display()
     );
     let staged = backup::stage_restore(&args.file, &database, now, &mut show_progress())?;
-    if rustix::process::geteuid().is_root() {
-        let owner = dir.metadata()?;
-        chown(staged.path(), Some(owner.uid()), Some(owner.gid()))?;
-    }
-
-    // A WAL that stayed behind would be applied to the restored file. The database goes first, so that an
-    // interruption cannot leave it in use without its WAL.
-    let old_files: Vec<_> = ["", "-wal", "-shm"]
-        .iter()
-        .map(|suffix| format!("{DATABASE_FILE}{suffix}"))
-        .filter(|name| dir.join(name).exists())
-        .collect();
-    let aside = (!old_files.is_empty()).then(|| dir.join(format!("replaced-{}", now.format("%Y%m%dT%H%M%S%.3fZ"))));
-    if let Some(aside) = &aside {
-        let move_all = || {
-            fs::create_dir(aside)
-                .and_then(|()| old_files.iter().try_for_each(|name| fs::rename(dir.join(name), aside.join(name))))
-        };
-        move_all().with_context(|| format!("cannot move the old database to {}", aside.display()))?;
-    }
-    backup::put_in_place(staged, &database)?;
+    let aside = data_dir.replace_database(staged, now)?;
 
     let kept = aside.as_ref().map_or(String::new(), |aside| format!(" The old database is in {}.", aside.display()));
     let text = format!(

@@ -20,6 +20,7 @@ mod open;
 mod operations;
 mod queue;
 mod receipts;
+pub mod repair;
 mod sequence;
 mod space;
 mod stretches;

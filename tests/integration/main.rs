@@ -11,6 +11,7 @@ mod chores;
 mod cli;
 mod clock_set_back;
 mod crashes;
+mod damage;
 mod edits;
 mod failing;
 mod faults;

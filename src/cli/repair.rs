@@ -1,0 +1,44 @@
+//! `redial repair`
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::options::Options;
+use super::output::spinner;
+use crate::clock::{Clock, SystemClock};
+use crate::data_dir::DataDir;
+use crate::store::{DATABASE_FILE, repair};
+
+pub fn run(options: &Options) -> Result<()> {
+    let dir = options.config()?.data_dir;
+    let data_dir = DataDir::lock(&dir)?;
+    let progress = spinner();
+    let (staged, report) =
+        repair::stage(&dir.join(DATABASE_FILE), |table| progress.set_message(format!("Copying {table}")))?;
+    drop(progress);
+    let old_dir = data_dir.replace_database(staged, SystemClock.now())?.unwrap_or_default();
+
+    let mut lines = vec![format!("Repaired. Open deliveries kept: {}.", report.open_deliveries_kept)];
+    if report.open_deliveries_lost > 0 {
+        let lost = report.open_deliveries_lost;
+        lines.push(format!("Open deliveries whose payload, event or endpoint could not be read: {lost}."));
+    }
+    match &report.damaged_tables[..] {
+        [] => lines.push("No row was lost.".into()),
+        tables => lines.push(format!("Rows were lost from: {}.", tables.join(", "))),
+    }
+    if report.damaged_tables.iter().any(|table| table == "delivery" || table == "endpoint") {
+        lines.push("An endpoint's replay-missing route sends the events that are left without a delivery.".into());
+    }
+    if report.apps_made_up > 0 {
+        lines.push("Apps that were lost are now named \"Recovered app\". Give each its name and uid again.".into());
+    }
+    lines.push(format!("The damaged database is in {}. Check the disk, then start Redial.", old_dir.display()));
+    let summary = json!({
+        "openDeliveriesKept": report.open_deliveries_kept,
+        "openDeliveriesLost": report.open_deliveries_lost,
+        "damagedTables": report.damaged_tables,
+        "oldDatabase": old_dir.display().to_string(),
+    });
+    options.say(&summary, lines.join("\n"))
+}
