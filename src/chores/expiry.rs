@@ -26,7 +26,7 @@ impl Expiry {
             self.remaining = store.read(|db| db.busy_endpoints())?;
         }
         while let Some(&(endpoint_id, app_id)) = self.remaining.last() {
-            if expire_step(store, config, now, endpoint_id, app_id)? {
+            if store.damage.tolerate(expire_step(store, config, now, endpoint_id, app_id))? == Some(true) {
                 return Ok(Pass::More);
             }
             self.remaining.pop();

@@ -85,6 +85,8 @@ impl Timer {
                 Ok(Pass::More) if others_write => self.rest((began.elapsed() * REST_FACTOR).min(MAX_REST)),
                 Ok(Pass::More) => {}
                 Ok(Pass::MoreAtLeisure) => self.rest((began.elapsed() * REST_FACTOR).min(MAX_REST) * LEISURE_FACTOR),
+                // It has been reported, and trying again soon would only meet it again.
+                Err(error) if error.is_damage() => self.sleep(clock, began_at, began_at + interval),
                 Err(error) => {
                     if !was_failing {
                         let thread = std::thread::current();
