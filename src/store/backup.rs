@@ -106,6 +106,8 @@ pub(super) fn verified_copy_of(
     from.0.execute_batch("ROLLBACK")?;
     watch(Progress::Verifying);
     let copy = Db::open(partial.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    // SQLite would pass over a failed sync here, and Linux reports one only once. So all syncing is left to us.
+    copy.0.execute_batch("PRAGMA synchronous = OFF")?;
     // One self-contained file, readable from a read-only disk too.
     copy.value::<String>("PRAGMA journal_mode = DELETE", [])?;
     check_integrity_watched(copy, watch).map_err(|error| unusable(source, error))?;
