@@ -12,6 +12,7 @@ mod cli;
 mod clock_set_back;
 mod crashes;
 mod damage;
+mod disk_faults;
 mod edits;
 mod failing;
 mod faults;

@@ -3,6 +3,7 @@
 
 mod api;
 mod embedded;
+mod faulty_disk;
 mod http;
 mod process;
 mod receiver;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use self::api::*;
 pub use self::embedded::*;
+pub use self::faulty_disk::*;
 pub use self::http::*;
 pub use self::process::*;
 pub use self::receiver::*;

@@ -43,6 +43,10 @@ impl Home {
         self.command(&[]).args(args).output().unwrap().into()
     }
 
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap()
+    }
+
     pub fn database(&self) -> rusqlite::Connection {
         open_database(&self.path("data"))
     }
@@ -140,16 +144,26 @@ impl Redial {
     }
 
     pub fn launch(home: Home, command: &mut Command) -> Redial {
+        Redial::try_launch(home, command).unwrap_or_else(|home| panic!("it exited: {}", home.log()))
+    }
+
+    /// Gives the home back if the server exits before it listens.
+    pub fn try_launch(home: Home, command: &mut Command) -> Result<Redial, Home> {
         let log = File::create(home.path("log")).unwrap();
         let mut process = Process(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
-        let address = wait_for("the server to listen", || {
-            let log = fs::read_to_string(home.path("log")).unwrap();
-            assert!(process.0.try_wait().unwrap().is_none(), "it exited: {log}");
-            log.split_once("http://")?.1.split_once(['\n', '"'])?.0.parse().ok()
-        });
         // Through /proc, because the server may have mounts of its own.
         let key_path = format!("/proc/{}/cwd/data/admin.key", process.0.id());
-        Redial { api: Api { address, token: fs::read_to_string(key_path).unwrap().trim().into() }, process, home }
+        let api = wait_for("the server to listen", || {
+            if process.0.try_wait().unwrap().is_some() {
+                return Some(None);
+            }
+            let address = home.log().split_once("http://")?.1.split_once(['\n', '"'])?.0.parse().ok()?;
+            Some(Some(Api { address, token: fs::read_to_string(&key_path).ok()?.trim().into() }))
+        });
+        match api {
+            Some(api) => Ok(Redial { process, api, home }),
+            None => Err(home),
+        }
     }
 
     /// `kill -9`
@@ -164,7 +178,7 @@ impl Redial {
     }
 
     pub fn log(&self) -> String {
-        fs::read_to_string(self.home.path("log")).unwrap()
+        self.home.log()
     }
 
     /// A client command, which must find this server from the settings.
