@@ -170,26 +170,28 @@ impl Dispatcher {
             if must_wait && lane != Lane::Test {
                 continue;
             }
-            let mut ids = Vec::new();
+            let mut rows = Vec::new();
             let mut next_due = None;
             let scanned = db.scan_lane((endpoint_id, target.endpoint.epoch), lane, |id, due_at| {
                 if self.claimed.contains(&id) {
                     return true;
                 }
-                if ids.len() == count || (lane.is_timed() && due_at > now) {
+                if rows.len() == count || (lane.is_timed() && due_at > now) {
                     next_due = Some(due_at);
                 } else {
-                    ids.push(id);
+                    rows.push((id, due_at));
                 }
                 next_due.is_none()
             });
             self.damage.tolerate(scanned)?;
-            let mut jobs = Vec::with_capacity(ids.len());
-            for id in ids {
-                let Some(claim) = self.damage.tolerate(self.claim(db, id, budget_bytes))?.flatten() else {
+            let mut jobs = Vec::with_capacity(rows.len());
+            for (id, due_at) in rows {
+                let Some(claim) = self.damage.tolerate(self.claim(db, id, now.since(due_at), budget_bytes))?.flatten()
+                else {
                     self.claimed.insert(id);
                     continue;
                 };
+
                 let job = Job { claim, target: target.clone() };
                 budget_bytes = budget_bytes.saturating_sub(job.size_bytes());
                 jobs.push(job);
@@ -199,8 +201,9 @@ impl Dispatcher {
         Ok(refills)
     }
 
-    fn claim(&self, db: &Db, id: DeliveryId, budget_bytes: usize) -> Result<Option<Claim>> {
-        let claim = db.claim(id, budget_bytes.min(SMALL_PAYLOAD_BYTES))?;
+    fn claim(&self, db: &Db, id: DeliveryId, due_for: Duration, budget_bytes: usize) -> Result<Option<Claim>> {
+        let due_since = Instant::now().checked_sub(due_for).unwrap_or_else(Instant::now);
+        let claim = db.claim(id, due_since, budget_bytes.min(SMALL_PAYLOAD_BYTES))?;
         if let Some(claim) = &claim
             && self.damage.is_known()
             && (db.payload(claim.event_id)?.is_none() || db.has_succeeded(id).unwrap_or(false))

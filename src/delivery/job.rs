@@ -1,6 +1,7 @@
 //! A claimed delivery, with all that sending it takes.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::exchange::Connections;
 use super::scheduler::{LargePayload, Schedulable};
@@ -34,6 +35,10 @@ impl Job {
 }
 
 impl Schedulable for Job {
+    fn due_since(&self) -> Instant {
+        self.claim.due_since
+    }
+
     fn seq(&self) -> Seq {
         self.claim.seq
     }

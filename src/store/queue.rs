@@ -1,5 +1,7 @@
 //! Open deliveries: finding those that are due, and closing them one by one or an epoch at a time.
 
+use std::time::Instant;
+
 use super::columns::{Columns, Json};
 use super::db::{Db, Tx};
 use super::deliveries::TEST_EPOCH;
@@ -23,6 +25,7 @@ pub struct Claim {
     pub event_id: EventId,
     pub event_type: String,
     pub attempt_count: u32,
+    pub due_since: Instant,
     pub payload_bytes: usize,
     /// Left to the worker to load if it is large.
     pub payload: Option<Payload>,
@@ -106,7 +109,7 @@ impl Db {
         Ok(())
     }
 
-    pub fn claim(&self, id: DeliveryId, max_payload_bytes: usize) -> Result<Option<Claim>> {
+    pub fn claim(&self, id: DeliveryId, due_since: Instant, max_payload_bytes: usize) -> Result<Option<Claim>> {
         let sql = "SELECT d.seq, e.id, e.nonce, e.type, d.attempt_count, length(p.body), p.content_type,
                           iif(length(p.body) <= ?2 AND NOT e.content_removed, p.body, NULL)
                    FROM delivery d JOIN event e ON e.id = d.event_id JOIN payload p ON p.event_id = d.event_id
@@ -120,7 +123,7 @@ impl Db {
             let payload_bytes = c.take()?;
             let content_type = c.take()?;
             let payload = c.take::<Option<Vec<u8>>>()?.map(|body| Payload { content_type, body: body.into() });
-            Ok(Claim { id, seq, event_id, event_type, attempt_count, payload_bytes, payload })
+            Ok(Claim { id, seq, event_id, event_type, attempt_count, due_since, payload_bytes, payload })
         })
     }
 

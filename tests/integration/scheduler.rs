@@ -20,12 +20,16 @@ const STARTS_PER_MS: usize = 5;
 
 struct Job {
     seq: Seq,
-    due_ms: u64,
+    due_since: Instant,
     takes_ms: u64,
     payload: Option<LargePayload>,
 }
 
 impl Schedulable for Job {
+    fn due_since(&self) -> Instant {
+        self.due_since
+    }
+
     fn seq(&self) -> Seq {
         self.seq
     }
@@ -67,7 +71,7 @@ impl Simulation {
 
     fn add(&mut self, id: EndpointId, takes_ms: u64, payload: Option<LargePayload>) {
         self.last_seq += 1;
-        let job = Job { seq: Seq(self.last_seq), due_ms: self.now_ms, takes_ms: takes_ms.min(TIMEOUT_MS), payload };
+        let job = Job { seq: Seq(self.last_seq), due_since: self.now(), takes_ms: takes_ms.min(TIMEOUT_MS), payload };
         self.scheduler.add(id, Lane::First, vec![job], None, self.now());
     }
 
@@ -91,7 +95,7 @@ impl Simulation {
             *count += 1;
             assert!(*count <= if has_timed_out { 1 } else { MAX_PER_ENDPOINT } && self.in_flight.len() < MAX_WORKERS);
             if started.endpoint_id == HEALTHY {
-                self.healthy_waits_ms.push(self.now_ms - job.due_ms);
+                self.healthy_waits_ms.push((self.now() - job.due_since).as_millis() as u64);
             }
             self.in_flight.insert((self.now_ms + job.takes_ms, job.seq), (started, job));
         }
@@ -120,7 +124,7 @@ fn thousands_that_were_healthy_and_begin_to_hang_hold_up_nobody() {
     simulation.add_backlog(1..2001, 1, 1);
     simulation.run(500);
     simulation.add_backlog(1..2001, 10, TIMEOUT_MS);
-    assert_eq!(simulation.publish_healthy(2500, 10, 1), 1);
+    assert!(simulation.publish_healthy(2500, 10, 1) <= 101, "until the others count as backlog");
     assert_eq!(simulation.most_held_up, 0);
     assert_eq!(simulation.in_flight.len(), MAX_WORKERS / 4, "once they have timed out, they keep to their share");
 }
@@ -138,6 +142,7 @@ fn busy_endpoints_that_begin_to_hang_give_their_share_back() {
 fn a_fresh_event_passes_a_mass_backlog_which_still_drains() {
     let mut simulation = Simulation::new();
     simulation.add_backlog(1..20_001, 2, 1);
+    simulation.run(100);
     assert!(simulation.publish_healthy(800, 12, 100) <= 100);
     assert_eq!(simulation.scheduler.ready_count(), 0);
 }

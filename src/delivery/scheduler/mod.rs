@@ -2,7 +2,8 @@
 //!
 //! A request that will hang looks like any other, so an endpoint has to earn more than one worker by answering
 //! (`flow`). Endpoints that have shown the same share a bounded part of the pool (`room`), and among those for which
-//! there is room a new event goes ahead of old ones (`turns`).
+//! there is room the one that has waited longest goes first (`turns`). While that one is behind with its work, every
+//! other turn goes to the freshest job instead. So a new event passes any backlog, and every backlog drains.
 //!
 //! Its weaknesses: it accounts by endpoint, so an app with many gets more; and while others fill the share of the
 //! unproven, an idle endpoint gets only one request until it has answered that.
@@ -25,7 +26,11 @@ use crate::domain::ids::{EndpointId, Seq};
 /// When the pool is under pressure, an idle endpoint stays known as quick for this long, and so keeps the reserve.
 const REMEMBER_QUICK: Duration = Duration::from_secs(30);
 
+/// A job that has been due for longer is backlog. Passing younger ones would only open more connections.
+const BACKLOG_AGE: Duration = Duration::from_millis(100);
+
 pub trait Schedulable {
+    fn due_since(&self) -> Instant;
     fn seq(&self) -> Seq;
     fn large_payload(&self) -> Option<LargePayload>;
 }
@@ -46,6 +51,7 @@ pub struct Scheduler<Job> {
     max_per_endpoint: usize,
     ready_count: usize,
     last_ticket: u64,
+    took_freshest: bool,
 }
 
 impl<Job: Schedulable> Scheduler<Job> {
@@ -58,6 +64,7 @@ impl<Job: Schedulable> Scheduler<Job> {
             max_per_endpoint,
             ready_count: 0,
             last_ticket: 0,
+            took_freshest: false,
         }
     }
 
@@ -87,7 +94,7 @@ impl<Job: Schedulable> Scheduler<Job> {
     pub fn start(&mut self, now: Instant) -> Option<(Started, Job)> {
         self.advance_to(now);
         loop {
-            let endpoint_id = self.turns.next(&self.workers)?;
+            let endpoint_id = self.next_turn(now)?;
             let (flow, _) = self.flows.get(&endpoint_id)?;
             let (lane, job) = flow.next_job(self.max_per_endpoint)?;
             let tier = flow.tier(lane);
@@ -171,6 +178,15 @@ impl<Job: Schedulable> Scheduler<Job> {
         self.workers.busy
     }
 
+    fn next_turn(&mut self, now: Instant) -> Option<EndpointId> {
+        let longest_waiting = self.turns.longest_waiting(&self.workers)?;
+        let (_, job) = self.flows.get(&longest_waiting)?.0.next_job(self.max_per_endpoint)?;
+        let is_backlog = now.duration_since(job.due_since()) > BACKLOG_AGE;
+        // The reserve is there for news.
+        self.took_freshest = self.workers.is_crowded() || (is_backlog && !self.took_freshest);
+        if self.took_freshest { self.turns.freshest(&self.workers) } else { Some(longest_waiting) }
+    }
+
     fn next_ticket(&mut self) -> u64 {
         self.last_ticket += 1;
         self.last_ticket
@@ -202,11 +218,10 @@ impl<Job: Schedulable> Scheduler<Job> {
             flow.next_job(self.max_per_endpoint).filter(|(lane, _)| *lane == Lane::Test || rests_until.is_none());
         place.wait = next_job.map(|(lane, job)| {
             let tier = flow.tier(lane);
+            let in_flight = if lane == Lane::Test { 0 } else { flow.in_flight };
             match job.large_payload().and_then(|payload| self.memory.shortfall(payload, tier)) {
                 Some(used_bytes) => Wait::Memory { tier, used_bytes },
-                None => {
-                    Wait::Turn { tier, freshness: flow.freshness(), in_flight: flow.in_flight, ticket: flow.ticket }
-                }
+                None => Wait::Turn { tier, freshness: flow.freshness(), in_flight, ticket: flow.ticket },
             }
         });
         place.alarm = rests_until.into_iter().chain(flow.lapses_at).min();

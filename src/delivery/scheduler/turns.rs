@@ -1,7 +1,4 @@
-//! Where each flow waits, and whose turn it is.
-//!
-//! Turns alternate between the flow with the freshest job and the one that has waited longest. The first lets a new
-//! event pass any backlog, and the second sees that every backlog drains.
+//! Where each flow waits, in two orders: by how long it has waited, and by how fresh its next job is.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -32,7 +29,6 @@ pub struct Turns {
     by_wait: [BTreeSet<(usize, u64, EndpointId)>; Tier::ALL.len()],
     for_memory: [BTreeSet<(usize, EndpointId)>; Tier::ALL.len()],
     alarms: BTreeSet<(Instant, EndpointId)>,
-    was_freshest: bool,
 }
 
 fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, is_in: bool) {
@@ -65,17 +61,13 @@ impl Turns {
         Tier::ALL.into_iter().filter(|tier| self.waiting_in(*tier) > 0 && workers.has_room(*tier))
     }
 
-    pub fn next(&mut self, workers: &Workers) -> Option<EndpointId> {
-        // The reserve is there for news.
-        let takes_freshest = !self.was_freshest || workers.is_crowded();
-        let tiers = self.open_tiers(workers).map(Tier::index);
-        let id = if takes_freshest {
-            tiers.filter_map(|tier| self.by_freshness[tier].last()).max()?.1
-        } else {
-            tiers.filter_map(|tier| self.by_wait[tier].first()).min()?.2
-        };
-        self.was_freshest = takes_freshest;
-        Some(id)
+    /// Among those with the fewest in flight.
+    pub fn longest_waiting(&self, workers: &Workers) -> Option<EndpointId> {
+        self.open_tiers(workers).filter_map(|tier| self.by_wait[tier.index()].first()).min().map(|(.., id)| *id)
+    }
+
+    pub fn freshest(&self, workers: &Workers) -> Option<EndpointId> {
+        self.open_tiers(workers).filter_map(|tier| self.by_freshness[tier.index()].last()).max().map(|(_, id)| *id)
     }
 
     pub fn waiting_in(&self, tier: Tier) -> usize {
