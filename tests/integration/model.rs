@@ -1,12 +1,12 @@
 //! Random histories, played against the whole server and against a small model of the contract.
 
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::properties::check;
 use crate::support::*;
 
-const SETTINGS: &str = "delivery = { retry_schedule = ['1m', '10m'], expire_held_after = '1h' }
+const SETTINGS: &str = "delivery = { retry_schedule = ['1m', '10m'], expire_held_after = '1h', timeout = '1m' }
     failing = { turn_off_after = '0s', turn_off_failures = 1000000 }\nlimits.replays_per_hour = 1000";
 const DELAYS_MIN: [u64; 2] = [1, 10];
 const HELD_LIMIT_MIN: u64 = 60;
@@ -14,24 +14,52 @@ const HELD_LIMIT_MIN: u64 = 60;
 #[derive(Clone, Debug)]
 enum Step {
     Publish,
-    Answer { endpoint: usize, ok: bool },
-    Pause { endpoint: usize, paused: bool },
-    Replay { endpoint: usize, pick: usize },
-    Delete { endpoint: usize },
+    Answer {
+        endpoint: usize,
+        ok: bool,
+    },
+    Pause {
+        endpoint: usize,
+        paused: bool,
+    },
+    Replay {
+        endpoint: usize,
+        pick: usize,
+    },
+    Delete {
+        endpoint: usize,
+    },
     Access(bool),
-    Jump { minutes: u64 },
-    Restart { minutes: u64 },
+    Jump {
+        minutes: u64,
+    },
+    Restart {
+        minutes: u64,
+    },
+    Move {
+        endpoint: usize,
+    },
+    /// Publishes, and makes these changes while the requests are in flight.
+    Meanwhile(Vec<Step>),
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let (endpoint, minutes) = (|| 0..2_usize, || proptest::sample::select(vec![1, 2, 9, 10, 59, 60, 300]));
+    let endpoint = || 0..2_usize;
+    let minutes = || proptest::sample::select(vec![1, 2, 9, 10, 59, 60, 300]);
+    let change = || {
+        prop_oneof![
+            4 => (endpoint(), any::<bool>()).prop_map(|(endpoint, ok)| Step::Answer { endpoint, ok }),
+            4 => (endpoint(), prop::bool::weighted(0.4)).prop_map(|(endpoint, paused)| Step::Pause { endpoint, paused }),
+            1 => endpoint().prop_map(|endpoint| Step::Delete { endpoint }),
+            2 => endpoint().prop_map(|endpoint| Step::Move { endpoint }),
+            3 => prop::bool::weighted(0.6).prop_map(Step::Access),
+        ]
+    };
     let step = prop_oneof![
-        8 => Just(Step::Publish),
-        4 => (endpoint(), any::<bool>()).prop_map(|(endpoint, ok)| Step::Answer { endpoint, ok }),
-        4 => (endpoint(), prop::bool::weighted(0.4)).prop_map(|(endpoint, paused)| Step::Pause { endpoint, paused }),
-        4 => (endpoint(), any::<usize>()).prop_map(|(endpoint, pick)| Step::Replay { endpoint, pick }),
-        1 => endpoint().prop_map(|endpoint| Step::Delete { endpoint }),
-        3 => prop::bool::weighted(0.6).prop_map(Step::Access),
+        6 => Just(Step::Publish),
+        5 => prop::collection::vec(change(), 1..4).prop_map(Step::Meanwhile),
+        12 => change(),
+        5 => (endpoint(), any::<usize>()).prop_map(|(endpoint, pick)| Step::Replay { endpoint, pick }),
         6 => minutes().prop_map(|minutes| Step::Jump { minutes }),
         1 => minutes().prop_map(|minutes| Step::Restart { minutes }),
     ];
@@ -51,6 +79,11 @@ struct Endpoint {
     receiver: Receiver,
     answers_ok: bool,
     paused: bool,
+    /// Which of two URLs of the same receiver it has.
+    has_moved: bool,
+    failures_in_a_row: usize,
+    /// Whether the latest delivery is in flight, and if so to which URL.
+    in_flight_to: Option<bool>,
     /// Oldest first.
     deliveries: Vec<Delivery>,
     /// Requests to endpoints that stood here before and were deleted.
@@ -73,18 +106,40 @@ impl Endpoint {
         self.earlier_requests + self.deliveries.iter().map(|delivery| delivery.attempts).sum::<usize>()
     }
 
-    fn catch_up_with_time(&mut self, now_min: u64, has_access: bool) {
-        for delivery in &mut self.deliveries {
+    fn url(&self) -> String {
+        self.receiver.url("/gate").replace("127.0.0.1", if self.has_moved { "localhost" } else { "127.0.0.1" })
+    }
+
+    /// The attempt of this delivery, which has been counted already, is answered.
+    fn answer(&mut self, index: usize, now_min: u64, was_sent_to_this_url: bool) {
+        let (older, [delivery, ..]) = self.deliveries.split_at_mut(index) else { panic!("no such delivery") };
+        let is_open = delivery.due_min.is_some();
+        if is_open && was_sent_to_this_url {
+            self.failures_in_a_row = if self.answers_ok { 0 } else { self.failures_in_a_row + 1 };
+        }
+        if self.answers_ok {
+            (delivery.state, delivery.due_min) = ("delivered", None);
+            for superseded in older.iter_mut().filter(|each| each.event == delivery.event && each.due_min.is_some()) {
+                (superseded.state, superseded.due_min) = ("cancelled", None);
+            }
+        } else if is_open {
+            delivery.due_min = DELAYS_MIN.get(delivery.attempts - 1).map(|delay| now_min + delay);
+            delivery.state = if delivery.due_min.is_some() { "retrying" } else { "failed" };
+        }
+    }
+
+    /// `actual` is the server's log, oldest first. It settles only whether a delivery went out before a replay that
+    /// was due with it had superseded it; both are right.
+    fn catch_up_with_time(&mut self, now_min: u64, has_access: bool, actual: &[Value]) {
+        for (index, row) in actual.iter().enumerate().take(self.deliveries.len()) {
+            let delivery = &mut self.deliveries[index];
             match delivery.due_min {
                 Some(_) if !has_access && now_min - delivery.made_min >= HELD_LIMIT_MIN => {
                     (delivery.state, delivery.due_min) = ("expired", None)
                 }
-                Some(due_min) if has_access && due_min <= now_min => {
-                    delivery.due_min =
-                        DELAYS_MIN.get(delivery.attempts).filter(|_| !self.answers_ok).map(|delay| now_min + delay);
+                Some(due_min) if has_access && due_min <= now_min && row["failureReason"] != "superseded" => {
                     delivery.attempts += 1;
-                    delivery.state =
-                        if self.answers_ok { "delivered" } else { delivery.due_min.map_or("failed", |_| "retrying") };
+                    self.answer(index, now_min, true);
                 }
                 _ => {}
             }
@@ -102,10 +157,22 @@ struct World {
 impl World {
     fn new() -> World {
         let redial = Embedded::start(SETTINGS);
-        let endpoints = [(); 2].map(|()| {
+        redial.dns.set("localhost", &["127.0.0.1"]);
+let endpoints = [(); 2].map(|()| {
             let receiver = Receiver::failing();
-            let path = redial.endpoint("acme", receiver.url("/"));
-            Endpoint { path, receiver, answers_ok: false, paused: false, deliveries: Vec::new(), earlier_requests: 0 }
+            receiver.open_gate();
+            let path = redial.endpoint("acme", receiver.url("/gate"));
+            Endpoint {
+                path,
+                receiver,
+                has_moved: false,
+                failures_in_a_row: 0,
+                in_flight_to: None,
+                answers_ok: false,
+                paused: false,
+                deliveries: Vec::new(),
+                earlier_requests: 0,
+            }
         });
         World { redial, endpoints, now_min: 0, has_access: true }
     }
@@ -113,6 +180,13 @@ impl World {
     fn play(&mut self, step: &Step) {
         let World { redial, endpoints, now_min, has_access } = self;
         match *step {
+            Step::Meanwhile(ref changes) => self.play_in_flight(changes),
+            Step::Move { endpoint } => {
+                let endpoint = &mut endpoints[endpoint];
+                endpoint.has_moved ^= true;
+                endpoint.failures_in_a_row = 0;
+                redial.patch(&endpoint.path, json!({ "url": endpoint.url() })).expect(200);
+            }
             Step::Publish if *has_access => {
                 let id = redial.publish("acme");
                 endpoints.iter_mut().for_each(|endpoint| endpoint.log(id.clone(), *now_min));
@@ -124,7 +198,9 @@ impl World {
             }
             Step::Pause { endpoint, paused } => {
                 redial.set_paused(&endpoints[endpoint].path, paused);
-                endpoints[endpoint].paused = paused;
+                if std::mem::replace(&mut endpoints[endpoint].paused, paused) && !paused {
+                    endpoints[endpoint].failures_in_a_row = 0;
+                }
                 if paused {
                     endpoints[endpoint].cancel_open();
                 }
@@ -141,9 +217,12 @@ impl World {
             Step::Delete { endpoint } => {
                 let endpoint = &mut endpoints[endpoint];
                 redial.delete(&endpoint.path).expect(204);
-                (endpoint.earlier_requests, endpoint.paused) = (endpoint.requests(), false);
-                (endpoint.path, endpoint.deliveries) =
-                    (redial.endpoint("acme", endpoint.receiver.url("/")), Vec::new());
+                endpoint.earlier_requests = endpoint.requests();
+                endpoint.paused = false;
+                endpoint.failures_in_a_row = 0;
+                endpoint.in_flight_to = None;
+                endpoint.path = redial.endpoint("acme", endpoint.url());
+                endpoint.deliveries.clear();
             }
             Step::Access(access) => {
                 redial.set_access("acme", access);
@@ -160,21 +239,36 @@ impl World {
         }
     }
 
+    fn play_in_flight(&mut self, changes: &[Step]) {
+        self.endpoints.iter().for_each(|endpoint| endpoint.receiver.let_pass(0));
+        self.play(&Step::Publish);
+        for endpoint in self.endpoints.iter_mut().filter(|endpoint| self.has_access && !endpoint.paused) {
+            wait_until("the request", || endpoint.receiver.seen().at_gate == 1);
+            endpoint.deliveries.last_mut().unwrap().attempts += 1;
+            endpoint.in_flight_to = Some(endpoint.has_moved);
+        }
+        changes.iter().for_each(|change| self.play(change));
+        for endpoint in &mut self.endpoints {
+            endpoint.receiver.open_gate();
+            if let Some(url) = endpoint.in_flight_to.take() {
+                endpoint.answer(endpoint.deliveries.len() - 1, self.now_min, url == endpoint.has_moved);
+            }
+        }
+    }
+
     /// Returns how many deliveries are open.
     fn compare(&mut self) -> usize {
         self.redial.settle();
         let mut open = 0;
         for endpoint in &mut self.endpoints {
-            endpoint.catch_up_with_time(self.now_min, self.has_access);
+            let mut log = self.redial.deliveries(&endpoint.path);
+            log.reverse();
+            endpoint.catch_up_with_time(self.now_min, self.has_access, &log);
             let expected: Vec<_> =
-                endpoint.deliveries.iter().rev().map(|each| json!([each.event, each.state, each.attempts])).collect();
-            let actual: Vec<_> = self
-                .redial
-                .deliveries(&endpoint.path)
-                .iter()
-                .map(|row| json!([row["id"], row["state"], row["attemptCount"]]))
-                .collect();
+                endpoint.deliveries.iter().map(|each| json!([each.event, each.state, each.attempts])).collect();
+            let actual: Vec<_> = log.iter().map(|row| json!([row["id"], row["state"], row["attemptCount"]])).collect();
             assert_eq!(actual, expected);
+            assert_eq!(self.redial.field(&endpoint.path, "failureCount"), endpoint.failures_in_a_row);
             assert_eq!(endpoint.receiver.count(), endpoint.requests());
             open += endpoint.deliveries.iter().filter(|delivery| delivery.due_min.is_some()).count();
         }
