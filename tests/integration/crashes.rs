@@ -16,7 +16,10 @@ fn no_acknowledged_event_is_lost_under_load_sweeps_replays_and_backups() {
     (0..4).for_each(|app| drop(redial.endpoint(&format!("app{app}"), receiver.url("/"))));
     let replayed = redial.endpoint("replayed", receiver.url("/replayed"));
     redial.publish_many("replayed", 600);
-    let (mut home, acknowledged, rounds) = (redial.stop(), Mutex::new(Vec::new()), size_from_env("KILL_ROUNDS", 8));
+    wait_until("the events that are to be replayed", || redial.status("backlog") == 0);
+    let mut home = redial.stop();
+    let acknowledged = Mutex::new(Vec::new());
+    let rounds = size_from_env("KILL_ROUNDS", 8);
 
     for round in 0..rounds {
         // Events from 1970, for the sweeper to be busy with.
@@ -31,7 +34,12 @@ fn no_acknowledged_event_is_lost_under_load_sweeps_replays_and_backups() {
         let redial = Redial::start_in(home);
         let api = redial.api.clone();
         if round % 4 == 0 {
-            api.post(&format!("{replayed}/bulk-replay"), json!({ "since": "2020-01-01" }));
+            // A bulk replay leaves out events that are still open, and then its count would show nothing.
+            wait_until("the last replay", || {
+                let stats = api.get(&format!("{replayed}/stats")).expect(200);
+                api.list("/background-task?status=running").is_empty() && stats["success"] == 600 * (1 + round / 4)
+            });
+            api.post(&format!("{replayed}/bulk-replay"), json!({ "since": "2020-01-01" })).expect(202);
         }
         home = std::thread::scope(|scope| {
             for client in 0..8 {
@@ -56,12 +64,16 @@ fn no_acknowledged_event_is_lost_under_load_sweeps_replays_and_backups() {
     wait_until("the queue to drain", || {
         redial.list("/background-task?status=running").is_empty() && redial.status("backlog") == 0
     });
+    wait_until("a backup", || redial.status("lastBackupAt").is_string());
     let tasks = redial.list("/background-task");
+    assert_eq!(tasks.len(), rounds.div_ceil(4));
     assert!(tasks.iter().all(|task| task["data"]["messagesSent"] == 600));
     assert_eq!(redial.field(&format!("{replayed}/stats"), "success"), 600 * (tasks.len() + 1));
     let home = redial.stop();
     assert_intact(&home.database());
-    for (_, backup) in redial::chores::backups::list(&home.path("data/backups")) {
+    let backups = redial::chores::backups::list(&home.path("data/backups"));
+    assert!(!backups.is_empty());
+    for (_, backup) in backups {
         assert_intact(&rusqlite::Connection::open(backup).unwrap());
     }
     let seen = receiver.seen();
@@ -87,9 +99,8 @@ fn pending_retries_go_on_after_a_kill() {
     receiver.set_status(200);
     let redial = Redial::start_in(home);
     wait_until("the retries", || {
-        redial
-            .deliveries(&endpoint)
-            .iter()
-            .all(|row| row["state"] == "delivered" && row["attemptCount"].as_u64() >= Some(2))
+        let is_retried =
+            |row: &&serde_json::Value| row["state"] == "delivered" && row["attemptCount"].as_u64() >= Some(2);
+        redial.deliveries(&endpoint).iter().filter(is_retried).count() == 20
     });
 }
