@@ -6,15 +6,29 @@
 mod support;
 
 mod history;
+mod isolation;
 mod load;
 mod pages;
 mod pressure;
 mod speed;
+mod upgrade;
 
-const SCENARIOS: [(&str, fn()); 10] = [
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+const SCENARIOS: &[(&str, fn())] = &[
     ("throughput", speed::throughput),
     ("latency", speed::latency),
     ("idle", speed::idle),
+    ("hanging", isolation::hanging),
+    ("saturated", isolation::saturated),
+    ("slow", isolation::slow),
+    ("resume", isolation::resume),
+    ("flood", isolation::flood),
+    ("large", isolation::large),
+    ("edits", isolation::edits),
+    ("searches", isolation::searches),
+    ("outage", isolation::one_apps_outage),
+    ("upgrade", upgrade::five_million_events),
     ("backlog", pressure::backlog),
     ("full", speed::full_database),
     ("pages", pages::with_a_million_deliveries),
@@ -29,9 +43,12 @@ fn main() {
     assert!(
         wanted.iter().all(|name| SCENARIOS.iter().any(|(known, _)| known == name)),
         "choose from {:?}",
-        SCENARIOS.map(|(name, _)| name)
+        SCENARIOS.iter().map(|(name, _)| name).collect::<Vec<_>>()
     );
-    for (name, run) in SCENARIOS {
+    // The receivers take thousands of connections.
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
+    for &(name, run) in SCENARIOS {
         if wanted.iter().any(|each| each == name) || (wanted.is_empty() && name != "soak") {
             println!("\n## {name}");
             run();

@@ -50,17 +50,7 @@ pub fn throughput() {
 }
 
 pub fn latency() {
-    let (redial, hanging) = (Redial::start(""), Receiver::start());
-    println!("100 events/s, publish to arrival: {}", Load::paced(100, 20).run(&redial).arrival);
-    for app in (0..200).map(|n| format!("hung{n}")) {
-        redial.endpoint(&app, hanging.url("/hang"));
-    }
-    // They begin to hang in the middle of the measurement, which is the hardest moment.
-    let report = Load::paced(100, 20).run_during(&redial, || {
-        std::thread::sleep(Duration::from_secs(2));
-        (0..200).for_each(|n| drop(redial.publish_many(&format!("hung{n}"), 10)));
-    });
-    println!("the same while 200 endpoints hang: {}; peak {}", report.arrival, megabytes(&redial, "VmHWM"));
+    println!("100 events/s, publish to arrival: {}", Load::paced(100, 20).run(&Redial::start("")).arrival);
 }
 
 pub fn idle() {
