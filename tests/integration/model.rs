@@ -158,7 +158,7 @@ impl World {
     fn new() -> World {
         let redial = Embedded::start(SETTINGS);
         redial.dns.set("localhost", &["127.0.0.1"]);
-let endpoints = [(); 2].map(|()| {
+        let endpoints = [(); 2].map(|()| {
             let receiver = Receiver::failing();
             receiver.open_gate();
             let path = redial.endpoint("acme", receiver.url("/gate"));
