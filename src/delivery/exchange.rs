@@ -104,10 +104,6 @@ fn post(request: &Request) -> Result<http::Request<&[u8]>, http::Error> {
     Ok(post)
 }
 
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but lettre and the receipts use it too, and it builds fast"
-)]
 pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    rustls::crypto::aws_lc_rs::default_provider().into()
 }

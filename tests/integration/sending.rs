@@ -1,8 +1,8 @@
 //! What goes over the wire, and what is made of the reply.
 
+use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use ring::hmac;
 use serde_json::{Value, json};
 
 use crate::support::*;
