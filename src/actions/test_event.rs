@@ -77,8 +77,11 @@ pub(super) fn require_sending(tx: &Tx, endpoint: &Endpoint) -> Result<()> {
 
 /// Blocks until the test's attempt is recorded.
 pub fn await_result(engine: &Engine, app_id: AppId, id: DeliveryId) -> Result<Attempt> {
+    let usual_timeout = engine.config.delivery.timeout;
+    let endpoint = engine.store.read(|db| db.any_endpoint(db.delivery(app_id, id)?.endpoint_id))?;
+    let timeout = endpoint.map_or(usual_timeout, |endpoint| endpoint.timeout_or(usual_timeout));
     // It may wait one timeout for a slot, and take another itself.
-    let deadline = Instant::now() + engine.config.delivery.timeout * 2 + Duration::from_secs(5);
+    let deadline = Instant::now() + timeout * 2 + Duration::from_secs(5);
     let mut seen = engine.work.await_test(0, Duration::ZERO);
     while Instant::now() < deadline {
         let (delivery, attempt) = engine.store.read(|db| Ok((db.delivery(app_id, id)?, db.attempts_of(id)?.pop())))?;

@@ -1,5 +1,6 @@
 //! Settings: their names, defaults and meaning. `packaging/redial.toml` is the annotated reference.
 
+mod network;
 mod source;
 mod values;
 
@@ -10,19 +11,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::MIB;
-use ipnet::IpNet;
 use lettre::message::Mailbox;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use url::Url;
 
+pub use self::network::{NetworkConfig, Proxy, ProxyProtocol, system_roots};
 pub use self::source::{Effective, Source};
 use self::values::*;
 pub(crate) use self::values::{duration, web_url};
-use crate::domain::address::AddressPolicy;
 use crate::domain::headers::HeaderRules;
 use crate::domain::holds::ExpiryRules;
-use crate::domain::ids::AppId;
 use crate::domain::retry::RetryRules;
 use crate::domain::streak::FailingRules;
 use crate::domain::word_enum;
@@ -57,6 +54,7 @@ pub struct Config {
 #[derive(Clone, Debug)]
 pub struct DeliveryConfig {
     pub timeout: Duration,
+    pub max_connection_age: Duration,
     pub poll_interval: Duration,
     pub send_immediately: bool,
     pub max_per_endpoint: usize,
@@ -73,29 +71,6 @@ pub struct Limits {
     pub test_cooldown: Duration,
     pub endpoints_per_app: usize,
     pub payload_bytes: usize,
-}
-
-#[derive(Clone, Debug)]
-pub struct NetworkConfig {
-    customers: AddressPolicy,
-    operational: AddressPolicy,
-    pub resolve_on_save: bool,
-    ca_file: Option<PathBuf>,
-}
-
-impl NetworkConfig {
-    pub fn policy(&self, app_id: AppId) -> &AddressPolicy {
-        if app_id == AppId::OPERATIONAL { &self.operational } else { &self.customers }
-    }
-
-    /// The certificates in `network.ca_file`.
-    pub fn extra_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
-        let Some(path) = &self.ca_file else { return Ok(Vec::new()) };
-        let roots = CertificateDer::pem_file_iter(path).and_then(|roots| roots.collect::<Result<Vec<_>, _>>());
-        let roots = roots.with_context(|| format!("cannot read network.ca_file {}", path.display()))?;
-        ensure!(!roots.is_empty(), "network.ca_file {} holds no PEM certificate", path.display());
-        Ok(roots)
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -159,6 +134,7 @@ impl Config {
             dev,
             delivery: DeliveryConfig {
                 timeout: s.one("delivery.timeout", "10s", positive_duration)?,
+                max_connection_age: s.one("delivery.max_connection_age", "60s", duration)?,
                 poll_interval: s.one("delivery.poll_interval", "1m", positive_duration)?,
                 send_immediately: s.one("delivery.send_immediately", "true", flag)?,
                 max_per_endpoint: s.one("delivery.max_per_endpoint", "10", between(1, 1000))?,
@@ -198,7 +174,7 @@ impl Config {
                 endpoints_per_app: s.one("limits.endpoints_per_app", "20", between(1, 10_000))?,
                 payload_bytes: s.one("limits.payload_bytes", "1048576", bytes_between(2, 16 * MIB))? as usize,
             },
-            network: network_config(s, dev)?,
+            network: NetworkConfig::from_source(s, dev)?,
             mail: MailConfig {
                 smtp_url: s.optional("mail.smtp_url", smtp_url)?,
                 from: s.optional("mail.from", mailbox)?,
@@ -242,10 +218,9 @@ impl Config {
             self.mail.smtp_url.is_none() || self.mail.from.is_some(),
             "mail.smtp_url needs mail.from, the sender's address"
         );
-        let HeaderRules { id, attempt, timestamp, signature, .. } = &self.headers;
         let mut seen = HashSet::new();
-        for name in [id, attempt, timestamp, signature].into_iter().flatten() {
-            ensure!(seen.insert(name), "the header {name} is named twice under [headers]");
+        for added in self.headers.added_names() {
+            ensure!(seen.insert(&added.name), "the header {} is named twice under [headers]", added.name);
         }
         for (key, span) in [("delivery.expire_after", self.expiry.any_after), ("backup.interval", self.backup.interval)]
         {
@@ -269,24 +244,4 @@ impl Config {
     pub fn link_base(&self) -> String {
         self.public_url.clone().unwrap_or_else(|| self.local_url())
     }
-}
-
-fn network_config(s: &mut Source, dev: bool) -> Result<NetworkConfig> {
-    let mut customers = AddressPolicy {
-        allow_http: s.one("network.allow_http", "false", flag)? || dev,
-        allow: s.list("network.allow", "", network)?,
-        allow_with_http: Vec::new(),
-    };
-    if dev {
-        customers.allow.extend(["127.0.0.0/8".parse::<IpNet>()?, "::1/128".parse()?]);
-    }
-    Ok(NetworkConfig {
-        operational: AddressPolicy {
-            allow_with_http: s.list("network.allow_operational", "", network)?,
-            ..customers.clone()
-        },
-        customers,
-        resolve_on_save: s.one("network.resolve_on_save", "true", flag)? && !dev,
-        ca_file: s.optional("network.ca_file", text)?,
-    })
 }

@@ -4,12 +4,12 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use http::{HeaderName, HeaderValue};
+use http::HeaderValue;
 use ipnet::IpNet;
 use lettre::message::Mailbox;
 use url::Url;
 
-use crate::domain::headers::is_reserved;
+use crate::domain::headers::{AddedName, is_reserved};
 use crate::domain::time::DAY;
 
 type Parsed<T> = Result<T, String>;
@@ -105,9 +105,10 @@ pub fn origin(text: &str) -> Parsed<String> {
     Ok(origin)
 }
 
-pub fn header_name(text: &str) -> Parsed<HeaderName> {
+pub fn header_name(text: &str) -> Parsed<AddedName> {
     let name = text.parse().ok().filter(|name| !is_reserved(name));
-    name.ok_or_else(|| "expected a header name that is not already in use".into())
+    name.map(|name| AddedName { name, as_typed: text.into() })
+        .ok_or_else(|| "expected a header name that is not already in use".into())
 }
 
 pub fn header_value(text: &str) -> Parsed<HeaderValue> {

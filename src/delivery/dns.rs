@@ -3,18 +3,19 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
+use dns_lookup::{AddrInfoHints, LookupErrorKind, SockType};
 use parking_lot::{Condvar, Mutex};
-use url::{Host, Url};
+use url::Host;
 
 const MAX_PENDING_NAMES: usize = 1024;
 
 pub trait Dns: Send + Sync {
-    /// May block for any length of time.
+    /// May block for any length of time. `WouldBlock` says that the resolver could not tell.
     fn look_up(&self, name: &str) -> io::Result<Vec<IpAddr>>;
 }
 
@@ -22,13 +23,25 @@ pub struct SystemDns;
 
 impl Dns for SystemDns {
     fn look_up(&self, name: &str) -> io::Result<Vec<IpAddr>> {
-        Ok((name, 0).to_socket_addrs()?.map(|address| address.ip()).collect())
+        let hints = AddrInfoHints { socktype: SockType::Stream.into(), ..AddrInfoHints::default() };
+        let found = dns_lookup::getaddrinfo(Some(name), None, Some(hints)).map_err(|error| {
+            // The C library calls a name missing when it could not open a file. The thread is new, so errno is this call's.
+            let last_error = io::Error::last_os_error();
+            match error.kind() {
+                _ if is_our_shortage(&last_error) => last_error,
+                LookupErrorKind::NoName | LookupErrorKind::NoData => io::ErrorKind::NotFound.into(),
+                _ => io::ErrorKind::WouldBlock.into(),
+            }
+        })?;
+        found.map(|info| Ok(info?.sockaddr.ip())).collect()
     }
 }
 
 #[derive(Clone, Debug)]
 pub enum LookUpError {
     NotFound,
+    /// The resolver failed, which says nothing about the name.
+    TryAgain,
     TimedOut,
     /// We lack a thread or a descriptor.
     Ours(String),
@@ -54,10 +67,10 @@ impl Resolver {
     }
 
     /// At least one address.
-    pub fn addresses(&self, url: &Url, deadline: Instant) -> Answer {
-        let pending = match url.host().ok_or(LookUpError::NotFound)? {
-            Host::Ipv4(address) => return Ok(vec![address.into()]),
-            Host::Ipv6(address) => return Ok(vec![address.into()]),
+    pub fn addresses_of(&self, host: &Host, deadline: Instant) -> Answer {
+        let pending = match host {
+            Host::Ipv4(address) => return Ok(vec![(*address).into()]),
+            Host::Ipv6(address) => return Ok(vec![(*address).into()]),
             Host::Domain(name) => self.join_or_start(name)?,
         };
         let mut answer = pending.answer.lock();
@@ -88,16 +101,24 @@ impl Resolver {
     }
 
     fn look_up(&self, name: &str) -> Answer {
+        // Before and after, because a shortage that spoils the look-up can end before it returns.
+        require_descriptors()?;
         match catch_unwind(AssertUnwindSafe(|| self.dns.look_up(name))) {
             Ok(Ok(addresses)) if !addresses.is_empty() => Ok(addresses),
             Err(_) => Err(LookUpError::Ours("a DNS look-up panicked".into())),
             Ok(Err(error)) if is_our_shortage(&error) => Err(LookUpError::Ours(error.to_string())),
-            // Without descriptors the C library may report a missing name, so see whether there are any.
-            Ok(_) => match std::os::unix::net::UnixDatagram::pair() {
-                Err(error) if is_our_shortage(&error) => Err(LookUpError::Ours(error.to_string())),
-                _ => Err(LookUpError::NotFound),
-            },
+            Ok(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {
+                require_descriptors().and(Err(LookUpError::TryAgain))
+            }
+            Ok(_) => require_descriptors().and(Err(LookUpError::NotFound)),
         }
+    }
+}
+
+fn require_descriptors() -> Result<(), LookUpError> {
+    match std::os::unix::net::UnixDatagram::unbound() {
+        Err(error) if is_our_shortage(&error) => Err(LookUpError::Ours(error.to_string())),
+        _ => Ok(()),
     }
 }
 

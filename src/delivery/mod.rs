@@ -9,11 +9,10 @@
 //! A delivery is claimed in memory from when the dispatcher reads it until its result has committed.
 
 mod agenda;
-mod buffers;
-mod connection;
 mod dispatcher;
 pub mod dns;
 mod exchange;
+mod explain;
 mod job;
 mod payloads;
 mod pool;
@@ -22,12 +21,14 @@ mod request;
 pub mod scheduler;
 mod sender;
 mod signing;
+mod tokens;
 mod verdict;
+mod wire;
 mod work_queue;
 mod worker;
 
 pub use self::dispatcher::Dispatcher;
-pub use self::exchange::crypto_provider;
 pub use self::recorder::Recorder;
 pub use self::sender::Sender;
+pub use self::wire::crypto_provider;
 pub use self::work_queue::{PoolStats, WorkQueue};

@@ -1,12 +1,13 @@
 //! Stage 1 of an attempt: the request, less its signature. Pure.
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::domain::endpoint::Endpoint;
 use crate::domain::event::{JSON_CONTENT_TYPE, Payload};
-use crate::domain::headers::HeaderRules;
+use crate::domain::headers::{AddedName, HeaderRules};
+use crate::domain::oauth::OAuth;
 use crate::store::Claim;
 
 pub struct Request {
@@ -17,9 +18,9 @@ pub struct Request {
 
 impl Request {
     /// Sets a header under its standard name, and under those that the `headers.*` settings add.
-    pub fn set(&mut self, name: &'static str, more_names: &[HeaderName], value: HeaderValue) {
-        for name in more_names {
-            self.headers.insert(name, value.clone());
+    pub fn set(&mut self, name: &'static str, more_names: &[AddedName], value: HeaderValue) {
+        for added in more_names {
+            self.headers.insert(&added.name, value.clone());
         }
         self.headers.insert(name, value);
     }
@@ -36,9 +37,21 @@ pub fn build(
         headers.insert(name.parse::<HeaderName>()?, value.parse()?);
     }
     headers.insert(USER_AGENT, rules.user_agent.clone());
-    headers.insert(CONTENT_TYPE, payload.content_type.as_deref().unwrap_or(JSON_CONTENT_TYPE).parse()?);
+    headers.entry(CONTENT_TYPE).or_insert(payload.content_type.as_deref().unwrap_or(JSON_CONTENT_TYPE).parse()?);
     let mut request = Request { url: endpoint.profile.url.clone(), headers, body: payload.body.clone() };
     request.set("webhook-attempt", &rules.attempt, (claim.attempt_count + 1).into());
     request.set("webhook-event-type", &[], claim.event_type.parse()?);
     Ok(request)
+}
+
+/// It carries none of the endpoint's custom headers, which are meant for another server.
+pub fn for_token(oauth: &OAuth, rules: &HeaderRules) -> Result<Request, http::Error> {
+    let mut headers = HeaderMap::new();
+    headers.insert(USER_AGENT, rules.user_agent.clone());
+    headers.insert(ACCEPT, HeaderValue::from_static(JSON_CONTENT_TYPE));
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
+    if let Some(authorization) = oauth.authorization() {
+        headers.insert(AUTHORIZATION, authorization.try_into()?);
+    }
+    Ok(Request { url: oauth.token_url.clone(), headers, body: oauth.form().into() })
 }

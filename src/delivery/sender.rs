@@ -8,10 +8,11 @@ use super::exchange::Client;
 use super::job::Job;
 use super::payloads::Payloads;
 use super::verdict::{self, Verdict};
+use super::wire::Fault;
 use super::{request, signing};
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::domain::delivery::{Exchange, Lane, Outcome};
+use crate::domain::delivery::{Exchange, Lane, OurFault, Outcome};
 use crate::domain::failure::{Failure, FailureReason};
 use crate::domain::time::Time;
 use crate::store::Store;
@@ -31,7 +32,7 @@ impl Sender {
         clock: Arc<dyn Clock>,
     ) -> anyhow::Result<Sender> {
         let payloads = Payloads::new(store, config.delivery.envelope);
-        Ok(Sender { client: Client::new(config.clone(), resolver)?, config, payloads, clock })
+        Ok(Sender { client: Client::new(config.clone(), resolver, clock.clone())?, config, payloads, clock })
     }
 
     pub(super) fn send(&self, job: &Job, lane: Lane) -> Outcome {
@@ -45,26 +46,29 @@ impl Sender {
             Ok(Some(loan)) => loan,
             // Expunged or deleted this instant, which has closed the delivery too.
             Ok(None) => return Outcome::Deferred { our_fault: None },
-            Err(error) => return Outcome::Deferred { our_fault: Some(error.to_string()) },
+            Err(error) => return Outcome::Deferred { our_fault: Some(OurFault::shortage(error)) },
         };
         let started = Instant::now();
-        let exchanged = request::build(claim, &loan.payload, &target.endpoint, &self.config.headers)
-            .and_then(|request| signing::sign(request, claim, &target.endpoint, &self.config.headers, started_at))
-            .map_err(ureq::Error::from)
-            .and_then(|request| self.client.exchange(&target.endpoint, &target.connections, &request));
-        match verdict::judge(exchanged, &target.endpoint.credentials, &self.config.delivery, self.clock.now()) {
+        let request = request::build(claim, &loan.payload, &target.endpoint, &self.config.headers)
+            .and_then(|request| signing::sign(request, claim, &target.endpoint, &self.config.headers, started_at));
+        let exchanged = match request {
+            Ok(request) => self.client.exchange(&target.endpoint, &target.connections, request),
+            Err(_) => Fault::Unsendable.into(),
+        };
+        match verdict::judge(exchanged, &target.endpoint, &self.config.delivery, self.clock.now()) {
             Ok(verdict) => self.conclude(job, verdict, started_at, started.elapsed()),
             Err(cause) => Outcome::Deferred { our_fault: Some(cause) },
         }
     }
 
     pub(super) fn after_panic(&self, job: &Job) -> Outcome {
-        let failure = Failure::from(FailureReason::SendFailed).with_detail("internal error in the sender");
-        self.conclude(job, failure.into(), self.clock.now(), Duration::ZERO)
+        let failure = Failure::from(FailureReason::SendFailed)
+            .with_detail("The sender met an internal error. If that goes on, tell its operator.");
+        self.conclude(job, Verdict { failure: Some(failure), ..Verdict::default() }, self.clock.now(), Duration::ZERO)
     }
 
     fn conclude(&self, job: &Job, verdict: Verdict, started_at: Time, duration: Duration) -> Outcome {
-        let Verdict { status_code, excerpt, retry_after, failure, timed_out } = verdict;
+        let Verdict { status_code, excerpt, retry_after, failure, timed_out, timings: _timings } = verdict;
         let exchange = Exchange {
             number: job.claim.attempt_count + 1,
             started_at,

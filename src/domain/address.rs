@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 const MAX_URL_BYTES: usize = 2048;
 const INTERNAL_SUFFIXES: [&str; 4] = [".localhost", ".local", ".internal", ".home.arpa"];
@@ -57,7 +57,7 @@ fn is_internal_name(name: &str) -> bool {
     !name.contains('.') || name == "home.arpa" || INTERNAL_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }
 
-fn within(nets: &[IpNet], address: IpAddr) -> bool {
+pub fn within(nets: &[IpNet], address: IpAddr) -> bool {
     nets.iter().any(|net| net.contains(&address.to_canonical()))
 }
 
@@ -68,6 +68,8 @@ pub struct AddressPolicy {
     pub allow: Vec<IpNet>,
     /// Ranges that pass over plain http too.
     pub allow_with_http: Vec<IpNet>,
+    /// One address that does not pass spoils its name, instead of being dropped.
+    pub refuse_mixed: bool,
 }
 
 const NOT_PUBLIC: &str = "The URL must lead to a public address.";
@@ -89,15 +91,15 @@ impl AddressPolicy {
             );
         }
         url.set_fragment(None);
-        if url.as_str().len() > MAX_URL_BYTES {
+        if as_typed(&url, text).len() > MAX_URL_BYTES {
             return Err(format!("The URL is longer than {MAX_URL_BYTES} bytes."));
         }
         if url.port() == Some(0) || url.as_str().parse::<http::Uri>().is_err() {
             return Err("The URL has a port or a character that HTTP does not allow.".into());
         }
         match url.host() {
-            Some(Host::Ipv4(address)) => self.check_addresses(&url, &[address.into()])?,
-            Some(Host::Ipv6(address)) => self.check_addresses(&url, &[address.into()])?,
+            Some(Host::Ipv4(address)) => self.check_address(&url, address.into())?,
+            Some(Host::Ipv6(address)) => self.check_address(&url, address.into())?,
             Some(Host::Domain(name)) => self.check_name(&url, name)?,
             None => return Err("The URL has no host.".into()),
         }
@@ -105,7 +107,7 @@ impl AddressPolicy {
     }
 
     /// Refuses a name that cannot pass whatever it resolves to.
-    fn check_name(&self, url: &Url, name: &str) -> Result<(), String> {
+    pub fn check_name(&self, url: &Url, name: &str) -> Result<(), String> {
         if url.scheme() == "http" && !self.allow_http && self.allow_with_http.is_empty() {
             return Err(NOT_HTTPS.into());
         }
@@ -117,17 +119,42 @@ impl AddressPolicy {
         Ok(())
     }
 
-    /// Judges the addresses that the URL's host stands for. The refusal never names one.
-    pub fn check_addresses(&self, url: &Url, addresses: &[IpAddr]) -> Result<(), String> {
-        let may_be_public = !url.domain().is_some_and(is_internal_name);
-        for &address in addresses.iter().filter(|address| !within(&self.allow_with_http, **address)) {
-            if url.scheme() == "http" && !self.allow_http {
-                return Err(NOT_HTTPS.into());
-            }
-            if !(within(&self.allow, address) || may_be_public && is_public(address)) {
-                return Err(NOT_PUBLIC.into());
-            }
+    /// Those of the host's addresses that may be dialled, which is at least one. The refusal never names one.
+    pub fn usable_addresses(&self, url: &Url, addresses: &[IpAddr]) -> Result<Vec<IpAddr>, String> {
+        let usable: Vec<_> = addresses.iter().copied().filter(|each| self.check_address(url, *each).is_ok()).collect();
+        if usable.is_empty() || self.refuse_mixed {
+            addresses.iter().try_for_each(|address| self.check_address(url, *address))?;
         }
-        Ok(())
+        Ok(usable)
     }
+
+    fn check_address(&self, url: &Url, address: IpAddr) -> Result<(), String> {
+        if within(&self.allow_with_http, address) {
+            return Ok(());
+        }
+        if url.scheme() == "http" && !self.allow_http {
+            return Err(NOT_HTTPS.into());
+        }
+        let passes =
+            within(&self.allow, address) || (is_public(address) && !url.domain().is_some_and(is_internal_name));
+        if passes { Ok(()) } else { Err(NOT_PUBLIC.into()) }
+    }
+}
+
+/// `url`, which was parsed from `typed`, less the parser's changes to what was valid as it stood. It writes `'` in a
+/// query as `%27` and takes `%2e` in a path for a dot, either of which breaks a signed URL.
+pub fn as_typed(url: &Url, typed: &str) -> String {
+    let typed = typed.trim().split('#').next().unwrap_or_default();
+    let (before_query, typed_query) = typed.split_once('?').unwrap_or((typed, ""));
+    let after_scheme = before_query.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case(url.scheme()));
+    let typed_path = after_scheme.and_then(|(_, rest)| rest.find('/').map(|start| &rest[start..]));
+    let is_valid = |path: &&str| {
+        path.chars().all(|c| c.is_ascii_alphanumeric() || "-._~!$&'()*+,;=:@/%".contains(c))
+            && !path.split('/').any(|segment| matches!(segment, "." | ".."))
+    };
+    let path = typed_path.filter(is_valid).filter(|_| !before_query.contains('\\') && !before_query.contains(":///"));
+    // Under a scheme that it does not know, the parser leaves `'` alone.
+    let relaxed = Url::parse(&format!("any:/?{typed_query}")).ok();
+    let query = url.query().and(relaxed.as_ref().and_then(Url::query)).map(|query| format!("?{query}"));
+    [&url[..Position::BeforePath], path.unwrap_or(url.path()), &query.unwrap_or_default()].concat()
 }

@@ -4,22 +4,33 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::headers::CustomHeaders;
+use super::certificates::Identity;
+use super::headers::{CustomHeaders, is_content_type};
+use super::oauth::OAuth;
 use super::signature::{Secret, Secrets};
 
 /// Stored as one document in one column, so that it can be sealed whole. A new field that has a default
 /// needs no migration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-
 pub struct Credentials {
     pub secrets: Secrets,
     pub headers: CustomHeaders,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oauth: Option<Box<OAuth>>,
+    /// The client certificate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
 }
 
 /// A new secret, and nothing else.
 impl Default for Credentials {
     fn default() -> Credentials {
-        Credentials { secrets: Secrets::new(Secret::generate()), headers: CustomHeaders::default() }
+        Credentials {
+            secrets: Secrets::new(Secret::generate()),
+            headers: CustomHeaders::default(),
+            oauth: None,
+            identity: None,
+        }
     }
 }
 
@@ -27,7 +38,8 @@ impl Credentials {
     /// Every text that a reply must not give away. Any custom header may hold a password.
     pub fn texts(&self) -> Vec<String> {
         let mut texts: Vec<_> = self.secrets.all().map(Secret::in_base64).collect();
-        for (name, value) in self.headers.iter() {
+        texts.extend(self.oauth.iter().flat_map(|oauth| oauth.texts()));
+        for (name, value) in self.headers.iter().filter(|(name, _)| !is_content_type(name)) {
             texts.push(value.into());
             texts.extend(parts_of(name, value));
         }

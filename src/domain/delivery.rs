@@ -110,6 +110,25 @@ pub struct Delivery {
     pub failure: Option<Failure>,
 }
 
+/// How long an attempt's steps took, in milliseconds. A step that was not needed or not reached is left out, as DNS,
+/// connecting and TLS are on a kept connection.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Timings {
+    /// Getting an OAuth token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dns_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connect_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls_ms: Option<u64>,
+    /// From the request's first byte to the reply's last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_ms: Option<u64>,
+}
+
 /// What happened in one HTTP request.
 #[derive(Clone, Debug)]
 pub struct Exchange {
@@ -145,7 +164,26 @@ pub enum Outcome {
     Expired,
     /// Nothing was sent and nothing is recorded.
     Deferred {
-        /// What we lacked, such as a descriptor or a thread.
-        our_fault: Option<String>,
+        our_fault: Option<OurFault>,
     },
+}
+
+/// What we lacked, such as a descriptor, a thread or the proxy.
+#[derive(Clone, Debug)]
+pub struct OurFault {
+    pub cause: String,
+    pub restart_may_help: bool,
+}
+
+impl OurFault {
+    /// Of something that this process holds.
+    pub fn shortage(cause: impl ToString) -> OurFault {
+        OurFault { cause: cause.to_string(), restart_may_help: true }
+    }
+}
+
+impl std::fmt::Display for OurFault {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.cause)
+    }
 }

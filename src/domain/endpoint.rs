@@ -1,15 +1,19 @@
 //! An endpoint: a URL with a secret, custom headers and a subscription.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
+use super::certificates::Trusted;
 use super::credentials::Credentials;
-use super::error::Result;
+use super::error::{Error, Result};
 use super::ids::{AppId, EndpointId};
 use super::names::{self, Metadata};
 use super::streak::Streak;
 use super::time::Time;
 
 const MAX_DESCRIPTION_CHARS: usize = 1000;
+pub const MAX_TIMEOUT_S: u32 = 60;
 
 word_enum!(EndpointState { On = "on", Paused = "paused", Off = "off", #[schemars(skip)] Deleted = "deleted" });
 
@@ -24,6 +28,13 @@ pub struct Endpoint {
     pub streak: Streak,
     pub healthy_at: Option<Time>,
     pub updated_at: Time,
+}
+
+impl Endpoint {
+    /// How long an attempt may take.
+    pub fn timeout_or(&self, usual: Duration) -> Duration {
+        self.profile.options.timeout_s.map_or(usual, |seconds| Duration::from_secs(seconds.into()))
+    }
 }
 
 /// What its owner decides about an endpoint.
@@ -44,6 +55,11 @@ pub struct EndpointOptions {
     pub metadata: Metadata,
     /// An email address.
     pub created_by: Option<String>,
+    /// Replaces `delivery.timeout`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_s: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<Trusted>,
 }
 
 impl EndpointProfile {
@@ -56,6 +72,9 @@ impl EndpointProfile {
         names::check_channels("channels", self.subscription.channels.as_deref())?;
         names::check_throttle("throttleRate", options.throttle_per_s)?;
         names::check_metadata("metadata", &options.metadata)?;
+        if options.timeout_s.is_some_and(|seconds| !(1..=MAX_TIMEOUT_S).contains(&seconds)) {
+            return Err(Error::invalid("timeoutSeconds", format!("Give 1 to {MAX_TIMEOUT_S} seconds, or none.")));
+        }
         if let Some(email) = &mut options.created_by {
             *email = names::clean_email("createdBy", email)?;
         }

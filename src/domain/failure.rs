@@ -12,6 +12,7 @@ word_enum!(FailureReason {
     HostNotFound = "host_not_found",
     ConnectionFailed = "connection_failed",
     AddressBlocked = "address_blocked",
+    AuthFailed = "auth_failed",
     Expired = "expired",
     EndpointOff = "endpoint_off",
     EndpointPaused = "endpoint_paused",
@@ -30,6 +31,7 @@ impl FailureReason {
             Self::HostNotFound => "The endpoint's host name could not be found.",
             Self::ConnectionFailed => "The connection to the endpoint failed.",
             Self::AddressBlocked => "The endpoint's address is not public, so nothing was sent.",
+            Self::AuthFailed => "No OAuth token could be had from the token URL.",
             Self::Expired => "The delivery waited too long and expired.",
             Self::EndpointOff => "The endpoint was turned off.",
             Self::EndpointPaused => "The endpoint was paused.",
@@ -52,6 +54,7 @@ impl FailureReason {
                 "Check that the server is running, reachable on that port, and has a valid certificate."
             }
             Self::AddressBlocked => "Use an https URL whose name resolves to public addresses only.",
+            Self::AuthFailed => "Check the endpoint's OAuth settings, and that the token URL can be reached.",
             Self::Expired => "Replay the delivery if you still need it.",
             Self::EndpointOff => "Fix the endpoint, turn it on, then catch up on what it missed.",
             Self::EndpointPaused => "Turn the endpoint on, then catch up on what it missed.",
@@ -68,17 +71,20 @@ pub struct Failure {
     /// Replaces the reason's usual sentence.
     #[serde(default, rename = "message", skip_serializing_if = "Option::is_none")]
     sentence: Option<String>,
-    /// The technical cause. Never holds an address that DNS returned.
+    /// The technical cause, as a sentence. Never holds an address that DNS returned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
     /// No connection came about, so the fault may lie in our own network.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unreachable: bool,
+    /// It says nothing about the endpoint, so it counts towards no warning or turn-off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub blameless: bool,
 }
 
 impl From<FailureReason> for Failure {
     fn from(reason: FailureReason) -> Failure {
-        Failure { reason, sentence: None, detail: None, unreachable: false }
+        Failure { reason, sentence: None, detail: None, unreachable: false, blameless: false }
     }
 }
 
@@ -101,6 +107,22 @@ impl Failure {
         Failure { sentence: Some(sentence), ..FailureReason::Timeout.into() }
     }
 
+    /// An attempt rather than a deferral, because a domain whose name servers are broken gets the same answer for ever.
+    pub fn resolver_failed() -> Failure {
+        Failure {
+            reason: FailureReason::SendFailed,
+            sentence: Some("The sender could not look the host name up just now.".into()),
+            detail: Some("Its DNS resolver gave no definite answer. This does not count against the endpoint.".into()),
+            unreachable: true,
+            blameless: true,
+        }
+    }
+
+    /// The same cause, met on the way to the token URL.
+    pub fn of_token_request(self) -> Failure {
+        Failure { reason: FailureReason::AuthFailed, sentence: None, ..self }
+    }
+
     pub fn endpoint_deleted() -> Failure {
         Failure { sentence: Some("The endpoint was deleted.".into()), ..FailureReason::EndpointOff.into() }
     }
@@ -111,6 +133,20 @@ impl Failure {
 
     pub fn before_connecting(self) -> Failure {
         Failure { unreachable: true, ..self }
+    }
+
+    pub fn hint(&self) -> &'static str {
+        if self.blameless { "If it goes on, check the domain's name servers and DNSSEC." } else { self.reason.hint() }
+    }
+
+    /// The message and the detail.
+    pub fn account(&self) -> String {
+        match &self.detail {
+            None => self.message().into(),
+            // Format 1 stored half sentences.
+            Some(detail) if !detail.starts_with(char::is_uppercase) => format!("{} ({detail})", self.message()),
+            Some(detail) => format!("{} {detail}", self.message()),
+        }
     }
 
     pub fn message(&self) -> &str {

@@ -35,25 +35,37 @@ pub fn is_reserved(name: &HeaderName) -> bool {
     RESERVED.contains(&name.as_str()) || name.as_str().starts_with("content-")
 }
 
+/// The one reserved name that a custom header may replace.
+pub fn is_content_type(name: &str) -> bool {
+    name.eq_ignore_ascii_case("content-type")
+}
+
 /// Whether a header's value is never read back.
 pub fn is_sensitive(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     name == "authorization" || name == "cookie" || ["token", "key", "secret"].iter().any(|word| name.contains(word))
 }
 
+/// A name from the `headers.*` settings.
+#[derive(Clone, Debug)]
+pub struct AddedName {
+    pub name: HeaderName,
+    pub as_typed: String,
+}
+
 /// The `headers.*` settings: more names for the standard values.
 #[derive(Clone, Debug)]
 pub struct HeaderRules {
     pub user_agent: HeaderValue,
-    pub id: Vec<HeaderName>,
-    pub attempt: Vec<HeaderName>,
-    pub timestamp: Vec<HeaderName>,
-    pub signature: Vec<HeaderName>,
+    pub id: Vec<AddedName>,
+    pub attempt: Vec<AddedName>,
+    pub timestamp: Vec<AddedName>,
+    pub signature: Vec<AddedName>,
 }
 
 impl HeaderRules {
-    fn sets(&self, name: &HeaderName) -> bool {
-        [&self.id, &self.attempt, &self.timestamp, &self.signature].iter().any(|names| names.contains(name))
+    pub fn added_names(&self) -> impl Iterator<Item = &AddedName> {
+        [&self.id, &self.attempt, &self.timestamp, &self.signature].into_iter().flatten()
     }
 }
 
@@ -79,7 +91,7 @@ impl CustomHeaders {
         let Some(parsed) = name.parse::<HeaderName>().ok().filter(|_| name.len() <= MAX_NAME_BYTES) else {
             return refuse(format!("\"{name:.60}\" is not a header name. Use letters, digits and hyphens."));
         };
-        if is_reserved(&parsed) || rules.sets(&parsed) {
+        if (is_reserved(&parsed) && !is_content_type(name)) || rules.added_names().any(|added| added.name == parsed) {
             return refuse(format!("The header {name} is set by the sender and cannot be changed."));
         }
         if value.len() > MAX_VALUE_BYTES || !value.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t')) {

@@ -9,7 +9,7 @@ pub const MASK: &str = "[hidden]";
 const MIN_CHARS: usize = 4;
 /// A shorter one is masked only where it stands as a word of its own.
 const DISTINCTIVE_CHARS: usize = 8;
-const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(super) const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub fn mask(text: &str, credentials: &[String]) -> String {
     let candidates = credentials.iter().filter(|each| (MIN_CHARS..=text.len()).contains(&each.len()));

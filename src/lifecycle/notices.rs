@@ -37,8 +37,7 @@ fn send(tx: &mut Tx, endpoint: &Endpoint, what_happened: &str, outlook: String) 
         streak.since.unwrap_or(tx.now).for_people(),
     )];
     if let Some(failure) = &streak.last_failure {
-        let detail = failure.detail.as_ref().map_or(String::new(), |detail| format!(" ({detail})"));
-        paragraphs.push(format!("The last error: {}{detail} {}", failure.message(), failure.reason.hint()));
+        paragraphs.push(format!("The last error: {} {}", failure.account(), failure.hint()));
     }
     paragraphs.push(outlook);
 

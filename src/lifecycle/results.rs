@@ -120,6 +120,9 @@ fn update_streak(
         (endpoint.streak, endpoint.healthy_at) = (Streak::default(), Some(ended_at));
         return tx.save_streak(endpoint);
     };
+    if failure.blameless {
+        return Ok(());
+    }
     endpoint.streak.extend(failure, ended_at);
     let (rules, holds) = (&tx.config.failing, tx.holds()?);
     if !in_outage && endpoint.streak.earns_turn_off(rules, &holds, tx.now, exchange.status_code) {

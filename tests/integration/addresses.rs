@@ -55,30 +55,33 @@ fn urls_are_refused_with_their_cause_or_normalised() {
 }
 
 #[test]
-fn a_name_passes_only_if_all_its_addresses_do() {
+fn addresses_that_do_not_pass_are_dropped_or_spoil_the_name() {
     let nets = |net: &str| vec![net.parse().unwrap()];
-    let policy = AddressPolicy { allow_http: false, allow: nets("10.1.0.0/16"), allow_with_http: nets("10.2.0.0/16") };
-    for (url, addresses, passes) in [
-        ("https://a.example", "8.8.8.8 10.1.0.1", true),
-        ("https://a.example", "8.8.8.8 10.3.0.1", false),
-        ("https://db.internal", "10.1.0.1 ::ffff:10.1.0.2", true),
-        ("https://db.internal", "10.1.0.1 8.8.8.8", false),
-        ("http://db.internal", "10.2.0.1", true),
-        ("http://db.internal", "10.1.0.1", false),
-        ("http://a.example", "8.8.8.8", false),
+    let parse = |list: &str| list.split_whitespace().map(|address| address.parse().unwrap()).collect::<Vec<_>>();
+    let lenient =
+        AddressPolicy { allow: nets("10.1.0.0/16"), allow_with_http: nets("10.2.0.0/16"), ..Default::default() };
+    let strict = AddressPolicy { refuse_mixed: true, ..lenient.clone() };
+    for (url, addresses, usable) in [
+        ("https://a.example", "8.8.8.8 10.1.0.1", "8.8.8.8 10.1.0.1"),
+        ("https://a.example", "10.3.0.1 8.8.8.8 ::ffff:169.254.169.254", "8.8.8.8"),
+        ("https://a.example", "10.3.0.1 fd00::1", ""),
+        ("https://db.internal", "10.1.0.1 ::ffff:10.1.0.2", "10.1.0.1 ::ffff:10.1.0.2"),
+        ("https://db.internal", "10.1.0.1 8.8.8.8", "10.1.0.1"),
+        ("http://db.internal", "10.2.0.1", "10.2.0.1"),
+        ("http://db.internal", "10.1.0.1", ""),
+        ("http://a.example", "8.8.8.8", ""),
     ] {
-        let addresses: Vec<_> = addresses.split(' ').map(|address| address.parse().unwrap()).collect();
-        assert_eq!(
-            policy.check_addresses(&policy.check_url(url).unwrap(), &addresses).is_ok(),
-            passes,
-            "{url} {addresses:?}"
-        );
+        let url = lenient.check_url(url).unwrap();
+        let expected = Some(parse(usable)).filter(|usable| !usable.is_empty());
+        assert_eq!(lenient.usable_addresses(&url, &parse(addresses)).ok(), expected, "{url} {addresses}");
+        assert_eq!(strict.usable_addresses(&url, &parse(addresses)).is_ok(), usable == addresses, "{url} {addresses}");
     }
 }
 
 #[test]
 fn a_name_that_turns_private_after_saving_is_not_dialled() {
-    let settings = "network = { allow_http = true, allow = ['127.0.0.2/32'] }\ndelivery.retry_schedule = []";
+    let settings =
+        "network = { allow_http = true, allow = ['127.0.0.2/32'], refuse_mixed = true }\ndelivery.retry_schedule = []";
     let (receiver, redial) =
         (Receiver::start(), Embedded::start_in(Home::new(settings), false, "2027-01-01".parse().unwrap()));
     let url = format!("http://hooks.example:{}/", receiver.port());

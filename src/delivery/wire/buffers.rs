@@ -2,11 +2,10 @@
 
 use ureq::unversioned::transport::Buffers;
 
-/// Holds the longest head of a reply.
-pub const MAX_INPUT_BYTES: usize = 32 << 10;
+const MAX_INPUT_BYTES: usize = 32 << 10;
 const MIN_INPUT_BYTES: usize = 1 << 10;
-/// Holds the longest header line of a request.
-pub const OUTPUT_BYTES: usize = 8 << 10;
+/// Holds the longest header line of a request, which is an OAuth token's.
+const OUTPUT_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct LeanBuffers {
@@ -22,6 +21,18 @@ impl LeanBuffers {
     pub fn release_output(&mut self) {
         self.output = Vec::new();
     }
+
+    /// Consumes input behind ureq's back, which must then ask for more before it looks at the rest.
+    pub fn skip_input(&mut self, amount: usize) {
+        self.unread.start += amount;
+        self.made_progress = false;
+    }
+
+    pub fn prepend_input(&mut self, bytes: &[u8]) {
+        let start = self.unread.start.saturating_sub(bytes.len());
+        self.input.splice(start..self.unread.start, bytes.iter().copied());
+        self.unread = start..start + bytes.len() + self.unread.len();
+    }
 }
 
 impl Buffers for LeanBuffers {
@@ -36,7 +47,7 @@ impl Buffers for LeanBuffers {
 
     /// Doubles whenever the last read has filled it.
     fn input_append_buf(&mut self) -> &mut [u8] {
-        if self.unread.end == self.input.len() {
+        if self.unread.end == self.input.len() && self.input.len() < MAX_INPUT_BYTES {
             self.input.resize((2 * self.input.len()).clamp(MIN_INPUT_BYTES, MAX_INPUT_BYTES), 0);
         }
         self.input.copy_within(self.unread.clone(), 0);

@@ -1,0 +1,157 @@
+//! Certificates and keys in PEM, as people paste them: a client certificate, and certificates to trust.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use serde::{Deserialize, Serialize};
+use x509_cert::Certificate;
+use x509_cert::der::{Decode, Encode};
+use x509_cert::ext::pkix::SubjectAltName;
+
+use super::names::one_line;
+use super::time::Time;
+
+const MAX_PEM_BYTES: usize = 32 << 10;
+const DASHES: &str = "-----";
+const LINE_CHARS: usize = 64;
+
+/// What a certificate says of itself.
+pub struct Facts {
+    pub subject: String,
+    pub valid_from: Time,
+    pub expires_at: Time,
+    /// Its common name, if it has no alternative names.
+    pub only_name: Option<String>,
+    public_key: Vec<u8>,
+}
+
+impl Facts {
+    pub fn of(certificate: &[u8]) -> Option<Facts> {
+        let certificate = Certificate::from_der(certificate).ok()?;
+        let fields = certificate.tbs_certificate();
+        let lacks_other_names = matches!(fields.get_extension::<SubjectAltName>(), Ok(None));
+        let common_name = fields.subject().common_name().ok().flatten();
+        Some(Facts {
+            subject: one_line(&fields.subject().to_string()),
+            valid_from: Time::EPOCH + fields.validity().not_before.to_unix_duration(),
+            expires_at: Time::EPOCH + fields.validity().not_after.to_unix_duration(),
+            only_name: common_name.filter(|_| lacks_other_names).map(|name| name.value().into()),
+            public_key: fields.subject_public_key_info().to_der().ok()?,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Pem {
+    certificates: Vec<CertificateDer<'static>>,
+    keys: Vec<Vec<u8>>,
+}
+
+impl Pem {
+    /// Goes by the dashes alone, because forms and variables indent PEM, join its lines, or write them as `\n`.
+    fn parse(text: &str) -> Result<Pem, String> {
+        if text.len() > MAX_PEM_BYTES {
+            return Err(format!("The PEM text is longer than {MAX_PEM_BYTES} bytes."));
+        }
+        let text = text.replace(r"\n", "\n").replace(r"\r", "\n");
+        let mut parts = text.split(DASHES);
+        let mut pem = Pem::default();
+        while let Some(part) = parts.next() {
+            let marker = part.trim().to_ascii_uppercase();
+            let Some(label) = marker.strip_prefix("BEGIN ") else { continue };
+            let content: String = parts.next().unwrap_or_default().split_whitespace().collect();
+            if label.contains("ENCRYPTED") || content.contains(",ENCRYPTED") {
+                return Err("The key has a passphrase. Remove it first: openssl pkey -in key.pem".into());
+            }
+            let is_ended = parts.next().is_some_and(|end| end.trim().to_ascii_uppercase().starts_with("END "));
+            let bytes = BASE64_STANDARD.decode(content).ok().filter(|_| is_ended);
+            let bytes = bytes.ok_or("A PEM block is damaged or cut short. Copy it again, from BEGIN to END.")?;
+            if label.ends_with("PRIVATE KEY") {
+                pem.keys.push(bytes);
+            } else if label == "CERTIFICATE" {
+                Facts::of(&bytes).ok_or("A certificate is damaged. Copy it again, from BEGIN to END.")?;
+                pem.certificates.push(bytes.into());
+            }
+        }
+        if pem.certificates.is_empty() {
+            return Err("There is no certificate in it. One begins with -----BEGIN CERTIFICATE-----.".into());
+        }
+        Ok(pem)
+    }
+}
+
+fn block(label: &str, bytes: &[u8]) -> String {
+    let lines: String = bytes.chunks(LINE_CHARS / 4 * 3).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+    format!("{DASHES}BEGIN {label}{DASHES}\n{lines}{DASHES}END {label}{DASHES}\n")
+}
+
+/// Certificates that one endpoint trusts, beside the usual roots.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trusted(String);
+
+impl Trusted {
+    pub fn parse(text: &str) -> Result<Trusted, String> {
+        let pem = Pem::parse(text)?;
+        if !pem.keys.is_empty() {
+            return Err("There is a private key in it. Give only certificates.".into());
+        }
+        if rustls::RootCertStore::empty().add_parsable_certificates(pem.certificates.iter().cloned()).1 > 0 {
+            return Err("A certificate in it is of a kind that cannot be trusted. Issue it anew as X.509 v3.".into());
+        }
+        let tidy: String = pem.certificates.iter().map(|certificate| block("CERTIFICATE", certificate)).collect();
+        Pem::parse(&tidy).map(|_| Trusted(tidy))
+    }
+
+    pub fn as_pem(&self) -> &str {
+        &self.0
+    }
+
+    pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+        Pem::parse(&self.0).map(|pem| pem.certificates)
+    }
+}
+
+/// A client certificate with its chain and its key.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pem: String,
+    pub subject: String,
+    pub expires_at: Time,
+}
+
+impl Identity {
+    pub fn parse(text: &str) -> Result<Identity, String> {
+        let (_, facts) = load_identity(text)?;
+        Ok(Identity { pem: text.trim().into(), subject: facts.subject, expires_at: facts.expires_at })
+    }
+
+    pub fn certified_key(&self) -> Result<CertifiedKey, String> {
+        load_identity(&self.pem).map(|(key, _)| key)
+    }
+}
+
+/// Not rustls's own check that the two match, which refuses the version 1 certificates that `openssl x509 -req` makes.
+fn load_identity(text: &str) -> Result<(CertifiedKey, Facts), String> {
+    let Pem { certificates: mut chain, keys } = Pem::parse(text)?;
+    let key = match &keys[..] {
+        [key] => PrivateKeyDer::try_from(&key[..]).ok().and_then(|key| any_supported_type(&key).ok()),
+        [] => return Err("The private key is missing. Give it together with the certificate.".into()),
+        _ => return Err("There are several private keys in it. Give only the certificate's own.".into()),
+    };
+    let key = key.ok_or("The key cannot be used. Use RSA of 2,048 bits or more, P-256, P-384, P-521 or Ed25519.")?;
+    let is_for_key = |facts: &Facts| key.public_key().is_some_and(|public| public[..] == facts.public_key);
+    let own = chain.iter().enumerate().find_map(|(index, each)| Some((index, Facts::of(each).filter(is_for_key)?)));
+    let (index, facts) = own.ok_or("The private key does not belong to the certificate.")?;
+    chain[..=index].rotate_right(1);
+    Ok((CertifiedKey::new(chain, key), facts))
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Identity(..)")
+    }
+}
