@@ -126,7 +126,8 @@ CREATE TABLE attempt (
   status_code INTEGER,
   failure TEXT, -- NULL on success
   reply_removed INTEGER NOT NULL DEFAULT 0,
-  reply BLOB NOT NULL -- UTF-8; expunged as payload.body is
+  reply BLOB NOT NULL, -- UTF-8; expunged as payload.body is
+  timings TEXT         -- JSON: the milliseconds of each step. NULL for rows from format 1
 ) STRICT;
 CREATE INDEX attempt_by_delivery ON attempt (delivery_id);
 CREATE INDEX attempt_by_endpoint ON attempt (endpoint_id);
@@ -217,11 +218,12 @@ CREATE TABLE mail (
   app_id INTEGER NOT NULL REFERENCES app ON DELETE CASCADE,
   recipient TEXT NOT NULL COLLATE NOCASE,
   notice TEXT NOT NULL, -- JSON
-  due_at_ms INTEGER,    -- NULL once sent or summed up
+  due_at_ms INTEGER,    -- NULL once sent, summed up or given up
   over_limit INTEGER NOT NULL DEFAULT 0, -- waits for the recipient's next summary
   failure_count INTEGER NOT NULL DEFAULT 0,
   last_error TEXT,
-  sent_at_ms INTEGER    -- set on one row per message, so that it counts towards the daily limit once
+  sent_at_ms INTEGER,   -- set on one row per message, so that it counts towards the daily limit once
+  given_up INTEGER NOT NULL DEFAULT 0 -- the relay refused it for good
 ) STRICT;
 CREATE INDEX mail_by_app ON mail (app_id);
 CREATE INDEX mail_by_recipient ON mail (recipient, sent_at_ms);

@@ -156,7 +156,7 @@ impl Server {
             .spawn("recorder", move || recorder.run(&engine.work, &engine.store, &*engine.clock, &engine.metrics))
     }
 
-    fn start_chores(&mut self, mail_transport: Option<lettre::SmtpTransport>) -> Result<()> {
+    fn start_chores(&mut self, mail_transport: Option<mail_transport::Relay>) -> Result<()> {
         let config = self.engine.config.clone();
         let poll = config.delivery.poll_interval;
         let keep = config.expiry.retention;

@@ -2,30 +2,29 @@
 
 use std::time::Duration;
 
-use lettre::message::Mailbox;
-use lettre::{SmtpTransport, Transport};
-
+use super::mail_transport::{NotSent, Relay};
 use super::{Pass, mail_message};
 use crate::domain::error::Result;
 use crate::domain::names::one_line;
 use crate::domain::time::{DAY, MINUTE, Time};
 use crate::metrics::Metrics;
 use crate::store::Store;
+use lettre::message::Mailbox;
 
 const MAILS_PER_DAY: usize = 10;
 pub const FIRST_RETRY: Duration = Duration::from_secs(15);
 const LONGEST_RETRY: Duration = Duration::from_secs(30 * MINUTE.as_secs());
 
 pub struct Mailer {
-    transport: SmtpTransport,
+    relay: Relay,
     from: Mailbox,
     /// Sent, but not yet marked so. Without this a full disk would repeat one mail for ever.
     unrecorded: Vec<i64>,
 }
 
 impl Mailer {
-    pub fn new(transport: SmtpTransport, from: Mailbox) -> Mailer {
-        Mailer { transport, from, unrecorded: Vec::new() }
+    pub fn new(relay: Relay, from: Mailbox) -> Mailer {
+        Mailer { relay, from, unrecorded: Vec::new() }
     }
 
     pub fn run_once(&mut self, store: &Store, metrics: &Metrics, now: Time) -> Result<Pass> {
@@ -40,15 +39,21 @@ impl Mailer {
         let retry_in = FIRST_RETRY.saturating_mul(1 << mail.failure_count.min(16)).min(LONGEST_RETRY);
         let mails = if mail.over_limit { store.read(|db| db.waiting_mail(&recipient))? } else { vec![mail] };
         let (rowids, notices): (Vec<_>, Vec<_>) = mails.into_iter().map(|mail| (mail.rowid, mail.notice)).unzip();
-        match mail_message::compose(&self.from, &recipient, &notices)
-            .and_then(|message| Ok(self.transport.send(&message)?))
-        {
-            Ok(_) => {
+        let message = mail_message::compose(&self.from, &recipient, &notices).map_err(NotSent::Refused);
+        let in_short = |error: anyhow::Error| format!("{:.300}", one_line(&error.to_string()));
+        match message.and_then(|message| self.relay.send(&message)) {
+            Ok(()) => {
                 self.unrecorded = rowids;
                 self.record_sent(store)?;
             }
-            Err(error) => {
-                let error = format!("{:.300}", one_line(&error.to_string()));
+            Err(NotSent::Refused(error)) => {
+                let error = in_short(error);
+                tracing::warn!(error, recipient = one_line(&recipient), "a mail was refused, and is given up");
+                metrics.mail_failures.inc();
+                store.write(move |tx| tx.give_up_mail(&rowids, &error))?;
+            }
+            Err(NotSent::TryAgain(error)) => {
+                let error = in_short(error);
                 tracing::warn!(error, ?retry_in, "a mail could not be sent");
                 metrics.mail_failures.inc();
                 store.write(move |tx| tx.mark_mail_failed(&rowids, &error, tx.now + retry_in))?;

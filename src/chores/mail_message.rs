@@ -1,14 +1,22 @@
 //! Renders notices as one message, in text and HTML.
 
-use lettre::Message;
 use lettre::message::header::{HeaderName, HeaderValue};
 use lettre::message::{Mailbox, MultiPart};
+use lettre::{Address, Message};
 use maud::{DOCTYPE, html};
 
 use crate::domain::names::one_line;
 use crate::domain::notice::Notice;
 
 const MAX_IN_SUMMARY: usize = 50;
+
+/// With its domain in the form that every relay takes.
+pub fn in_ascii(address: &Address) -> anyhow::Result<Address> {
+    if address.domain().is_ascii() {
+        return Ok(address.clone());
+    }
+    Ok(Address::new(address.user(), url::Host::parse(address.domain())?.to_string())?)
+}
 
 /// Several notices make a summary, newest first.
 pub fn compose(from: &Mailbox, recipient: &str, notices: &[Notice]) -> anyhow::Result<Message> {
@@ -38,9 +46,10 @@ pub fn compose(from: &Mailbox, recipient: &str, notices: &[Notice]) -> anyhow::R
             }
         }
     };
+    let from = Mailbox::new(from.name.clone(), in_ascii(&from.email)?);
     Ok(Message::builder()
         .from(from.clone())
-        .to(Mailbox::new(None, recipient.parse()?))
+        .to(Mailbox::new(None, in_ascii(&recipient.parse()?)?))
         .subject(subject)
         .message_id(Some(format!("<{:032x}@{}>", rand::random::<u128>(), from.email.domain())))
         .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()))

@@ -195,14 +195,14 @@ fn server(config: &Config) -> Finding {
 fn mail(config: &Config) -> Finding {
     let remedy = "Check the host, port and login in mail.smtp_url.";
     match mail_transport::from_config(config)
-        .and_then(|transport| Ok(transport.map(|transport| transport.test_connection()).transpose()?))
+        .and_then(|transport| transport.map(|relay| relay.test_connection()).transpose())
     {
         Ok(None) => warning("not set up, so nobody hears of failing endpoints", "Set mail.smtp_url and mail.from."),
-        Ok(Some(true)) if config.mail.operator.is_empty() => {
+        Ok(Some(())) if config.mail.operator.is_empty() => {
             warning("the mail server answers, but alerts go to nobody", "Set mail.operator.")
         }
-        Ok(Some(true)) => fine("the mail server answers"),
-        Ok(Some(false)) => problem("the mail server does not answer", remedy),
+        Ok(Some(())) => fine("the mail server answers"),
+
         Err(error) => problem(error, remedy),
     }
 }

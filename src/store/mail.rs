@@ -25,6 +25,8 @@ pub struct MailStatus {
     pub last_sent_at: Option<Time>,
     /// Of a mail that still waits.
     pub last_error: Option<String>,
+    /// The latest mails that the relay refused for good, each as its recipient and the reason.
+    pub given_up: Vec<String>,
 }
 
 fn queued(row: &Row) -> RowResult<QueuedMail> {
@@ -62,7 +64,10 @@ impl Db {
     pub fn mail_status(&self) -> Result<MailStatus> {
         let latest_error = "SELECT last_error FROM mail WHERE due_at_ms IS NOT NULL AND last_error IS NOT NULL
                             ORDER BY due_at_ms DESC";
+        let given_up = "SELECT recipient || ': ' || last_error FROM mail WHERE given_up GROUP BY recipient
+                        ORDER BY max(id) DESC LIMIT 10";
         Ok(MailStatus {
+            given_up: self.values(given_up, [])?,
             waiting: self.value("SELECT count(*) FROM mail WHERE due_at_ms IS NOT NULL", [])?,
             last_sent_at: self.value("SELECT max(sent_at_ms) FROM mail", [])?,
             last_error: self.first(latest_error, [], |row| row.get(0))?,
@@ -93,6 +98,11 @@ impl Tx<'_> {
     pub fn mark_mail_failed(&self, rowids: &[i64], error: &str, next_try: Time) -> Result<()> {
         let sql = "UPDATE mail SET due_at_ms = ?, last_error = ?, failure_count = failure_count + 1 WHERE id = ?";
         rowids.iter().try_for_each(|rowid| self.run(sql, (next_try, error, rowid)).map(drop))
+    }
+
+    pub fn give_up_mail(&self, rowids: &[i64], error: &str) -> Result<()> {
+        let sql = "UPDATE mail SET due_at_ms = NULL, last_error = ?, given_up = 1 WHERE id = ?";
+        rowids.iter().try_for_each(|rowid| self.run(sql, (error, rowid)).map(drop))
     }
 
     pub fn defer_mail_to_summary(&self, recipient: &str, until: Time) -> Result<()> {

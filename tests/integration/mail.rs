@@ -95,3 +95,19 @@ fn the_operator_hears_once_of_low_disk_a_failed_backup_and_an_old_backlog() {
     assert_eq!(["nearly full", "A backup failed", "running late"].map(|title| all.contains(title)), [true; 3]);
     assert_eq!(mail.count(), 3);
 }
+
+#[test]
+fn a_refused_recipient_is_given_up_and_shown_while_the_others_get_theirs() {
+    let (receiver, mail) = (Receiver::failing(), MailServer::start());
+    let redial = start(&mail);
+    redial.endpoint("acme", receiver.url("/"));
+    let emails = ["gone@acme.test", "greylisted@acme.test", "dev@bücher.test"];
+    redial.patch("/app/acme", json!({ "adminEmails": emails })).expect(200);
+    redial.send("acme");
+    redial.advance("1h");
+    assert_eq!((mail.to("dev@xn--bcher-kva.test").len(), redial.status("mailWaiting")), (1, json!(1)));
+    let given_up = redial.status("mailGivenUp");
+    assert_eq!(given_up.as_array().unwrap().len(), 1);
+    assert!(text(&given_up[0]).starts_with("gone@acme.test: ") && text(&given_up[0]).contains("550"), "{given_up}");
+    assert!(crate::pages::Browser::operator(&redial).get("/console").text().contains("no such user"));
+}

@@ -1,4 +1,5 @@
-//! A mail server that speaks plain SMTP. The client suite tries TLS and logins against aiosmtpd.
+//! A mail server that speaks plain SMTP, wants a full name in EHLO, and refuses `gone@` and `greylisted@`.
+//! The system tests try TLS and logins against aiosmtpd.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::sync::Arc;
@@ -70,6 +71,9 @@ fn converse(state: &Mutex<State>, mut stream: BufReader<Box<dyn Stream>>) -> io:
         answer = "250 ok\r\n";
         match line.get(..4) {
             None | Some("QUIT") => return stream.get_mut().write_all(b"221 bye\r\n"),
+            Some("EHLO") if !line.contains('.') => answer = "504 5.5.2 need a full name\r\n",
+            Some("RCPT") if line.contains("<gone@") => answer = "550 5.1.1 no such user\r\n",
+            Some("RCPT") if line.contains("<greylisted@") => answer = "450 4.2.0 come back later\r\n",
             Some("RCPT") => recipients.push(line.split(['<', '>']).nth(1).unwrap().to_string()),
             Some("DATA") => {
                 stream.get_mut().write_all(b"354 go on\r\n")?;

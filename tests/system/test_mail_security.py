@@ -62,3 +62,36 @@ def test_mail_goes_with_tls_and_a_login_or_not_at_all(
         assert password not in redial.log()
     finally:
         server.stop()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("query", "ciphers", "outcome"),
+    [("", "DEFAULT", "encrypted"), ("", "ECDHE-ECDSA-AES128-SHA256", "plain"), ("?tls=required", "DEFAULT", "refused")],
+)
+def test_opportunistic_tls_takes_what_the_relay_has(start_redial, receiver, query, ciphers, outcome):
+    context, outcomes = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
+    trustme.CA().issue_cert("elsewhere.test").configure_cert(context)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    context.set_ciphers(ciphers)
+
+    async def keep(_server, session, _envelope):
+        outcomes.append("encrypted" if session.ssl else "plain")
+        return "250 OK"
+
+    server = Controller(SimpleNamespace(handle_DATA=keep), "127.0.0.1", free_port(), tls_context=context)
+    server.start()
+    try:
+        redial = start_redial(f"""
+            mail = {{ smtp_url = "smtp://127.0.0.1:{server.port}{query}", from = "hooks@sender.test" }}
+            failing = {{ turn_off_after = "0s", turn_off_failures = 1 }}
+        """)
+        receiver.status = 500
+        redial.endpoint("acme", receiver.url, createdBy="dev@acme.test")
+        redial.publish("acme")
+        assert (
+            wait_for(lambda: outcomes or (redial.call("GET", "/admin/status")["mailError"] and ["refused"]))[0]
+            == outcome
+        )
+    finally:
+        server.stop()

@@ -15,6 +15,10 @@ pub const STEPS: &[Step] = &[
     ("numbering deliveries", |db| {
         Ok(db.0.execute_batch("ALTER TABLE delivery ADD COLUMN seq INTEGER NOT NULL DEFAULT 0")?)
     }),
+    ("timing attempts", |db| Ok(db.0.execute_batch("ALTER TABLE attempt ADD COLUMN timings TEXT")?)),
+    ("converting mail", |db| {
+        Ok(db.0.execute_batch("ALTER TABLE mail ADD COLUMN given_up INTEGER NOT NULL DEFAULT 0")?)
+    }),
     ("starting the sequence", start_sequence),
 ];
 

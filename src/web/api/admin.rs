@@ -47,6 +47,8 @@ pub struct StatusOut {
     mail_configured: bool,
     mail_waiting: u64,
     mail_error: Option<String>,
+    /// The latest recipients whom the mail server refused for good, each with its reason.
+    mail_given_up: Vec<String>,
     last_backup_at: Option<Time>,
     alerts: Vec<AlertOut>,
 }
@@ -113,6 +115,7 @@ pub fn status(call: &Call) -> Result<Response> {
         mail_configured: call.engine.config.mail.smtp_url.is_some(),
         mail_waiting: status.mail.waiting,
         mail_error: status.mail.last_error,
+        mail_given_up: status.mail.given_up,
         last_backup_at: status.last_backup_at,
         alerts: status.alerts.into_iter().map(|(kind, message)| AlertOut { kind, message }).collect(),
     };

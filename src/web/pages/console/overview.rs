@@ -129,6 +129,7 @@ fn system(visit: &Visit, status: &Status) -> Markup {
                         (mail.waiting) " waiting"
                         @if let Some(at) = mail.last_sent_at { "; the last went " (relative_time(at, visit.now)) }
                     }
+                    @for refusal in &mail.given_up { p { (badge(Tone::Warn, "Given up")) " " (refusal) } }
                 }
                 dt { "Backup" }
                 dd {
