@@ -30,7 +30,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub struct Config {
     pub listen: SocketAddr,
     pub data_dir: PathBuf,
-    /// An origin. Unset, links go to `listen`.
+    /// Without a final slash. Unset, links go to `listen`.
     pub public_url: Option<String>,
     pub dev: bool,
     pub delivery: DeliveryConfig,
@@ -130,7 +130,7 @@ impl Config {
         let data_dir: PathBuf = s.one("data_dir", default_dir, text)?;
         let config = Config {
             listen: s.one("listen", "127.0.0.1:8071", socket_address)?,
-            public_url: s.optional("public_url", origin)?,
+            public_url: s.optional("public_url", base_url)?,
             dev,
             delivery: DeliveryConfig {
                 timeout: s.one("delivery.timeout", "10s", positive_duration)?,
@@ -238,6 +238,12 @@ impl Config {
             _ => {}
         }
         format!("http://{address}")
+    }
+
+    /// The path of `public_url`, which is usually empty.
+    pub fn base_path(&self) -> &str {
+        let url = self.public_url.as_deref().unwrap_or_default();
+        url.match_indices('/').nth(2).map_or("", |(start, _)| &url[start..])
     }
 
     /// The base of links that customers get.

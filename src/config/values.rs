@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use http::HeaderValue;
 use ipnet::IpNet;
 use lettre::message::Mailbox;
-use url::Url;
+use url::{Position, Url};
 
 use crate::domain::headers::{AddedName, is_reserved};
 use crate::domain::time::DAY;
@@ -103,6 +103,18 @@ pub fn origin(text: &str) -> Parsed<String> {
         return Err("expected a scheme and host with no path, like https://example.com".into());
     }
     Ok(origin)
+}
+
+/// An origin and any path, without the final slash. The path needs no escaping in a page or a cookie.
+pub fn base_url(text: &str) -> Parsed<String> {
+    let url = web_url(text)?;
+    let path = url.path().trim_end_matches('/');
+    let is_plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~".contains(c)) && !path.contains("//");
+    let origin =
+        origin(&url[..Position::BeforePath]).ok().filter(|_| is_plain && url[Position::AfterPath..].is_empty());
+    origin.map(|origin| origin + path).ok_or_else(|| {
+        "expected a URL like https://example.com/webhooks, with only letters, digits and - . _ ~ in its path".into()
+    })
 }
 
 pub fn header_name(text: &str) -> Parsed<AddedName> {

@@ -1,6 +1,7 @@
 //! HTTP: the gate on the public socket, tiny_http behind it, and the API and pages that it routes to.
 
 mod api;
+mod base_path;
 mod class;
 pub mod gate;
 mod http;
@@ -36,7 +37,7 @@ impl Site {
 
     fn respond(&self, request: &Request) -> Response {
         if pages::is_page(&request.path) {
-            self.pages.respond(&self.engine, request)
+            base_path::prepend(self.engine.config.base_path(), self.pages.respond(&self.engine, request))
         } else {
             self.api.respond(&self.engine, request)
         }

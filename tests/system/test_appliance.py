@@ -117,27 +117,43 @@ def test_with_the_socket_held_open_a_restart_refuses_no_publish(start_redial, re
     wait_for(lambda: len(set(receiver.ids())) == len(statuses))
 
 
+@pytest.mark.parametrize("base", ["", "/webhooks"])
 @pytest.mark.parametrize("proxy", ["caddy", "nginx"])
-def test_the_proxy_exposes_only_the_portal(start_redial, receiver, spawn, open_page, tmp_path, proxy):
+def test_the_proxy_exposes_only_the_portal(start_redial, receiver, spawn, open_page, tmp_path, capfd, proxy, base):
     port, ca = free_port(), trustme.CA()
     origin = f"https://hooks.test:{port}"
-    redial = start_redial(f"public_url = '{origin}'\nportal.frame_origins = 'http://localhost:{receiver.server_port}'")
+    framer = f"http://localhost:{receiver.server_port}"
+    redial = start_redial(f"public_url = '{origin}{base}'\nportal.frame_origins = '{framer}'")
     pem, config = tmp_path / "cert.pem", tmp_path / "proxy.conf"
     ca.issue_cert("hooks.test").private_key_and_cert_chain_pem.write_to_path(pem)
     upstream = ("127.0.0.1:8071", redial.url.removeprefix("http://"))
     if proxy == "caddy":
         site = ("webhooks.example.com {", f"{origin} {{\nbind 127.0.0.1\ntls {pem} {pem}")
-        config.write_text("{\nadmin off\nauto_https off\n}\n" + example("Caddyfile", upstream=upstream, site=site))
+        options = ("\tlog {", "admin off\nauto_https off\nlog {")
+        path = ("^/portal", f"^{base}/portal")
+        config.write_text(example("Caddyfile", upstream=upstream, site=site, options=options, path=path))
         spawn("caddy", "run", "--adapter", "caddyfile", "--config", config, env={**os.environ, "HOME": str(tmp_path)})
     else:
         files = {name: (f"/etc/ssl/redial/{name}.pem", pem) for name in ("fullchain", "privkey")}
-        site = example("nginx.conf", upstream=upstream, port=("listen 443", f"listen 127.0.0.1:{port}"), **files)
+        path = ("location /portal", f"location {base}/portal")
+        site = example(
+            "nginx.conf", upstream=upstream, path=path, port=("listen 443", f"listen 127.0.0.1:{port}"), **files
+        )
         config.write_text(f"daemon off; pid {tmp_path}/pid; error_log stderr; events {{}} http {{ {site} }}")
         spawn("nginx", "-c", config)
     wait_for(lambda: is_listening(port))
 
     context = ssl.create_default_context()
     ca.configure_trust(context)
+
+    def get(path):
+        connection = http.client.HTTPConnection("hooks.test", port)
+        connection.sock = context.wrap_socket(
+            socket.create_connection(("127.0.0.1", port)), server_hostname="hooks.test"
+        )
+        connection.request("GET", path, headers={"Authorization": f"Bearer {redial.key}"})
+        return connection.getresponse()
+
     for path in [
         "/api/v1/health",
         "/console",
@@ -145,24 +161,24 @@ def test_the_proxy_exposes_only_the_portal(start_redial, receiver, spawn, open_p
         "/portal/../api/v1/health",
         "/api/v1/app/..%2f..%2f..%2fportal",
     ]:
-        connection = http.client.HTTPConnection("hooks.test", port)
-        connection.sock = context.wrap_socket(
-            socket.create_connection(("127.0.0.1", port)), server_hostname="hooks.test"
-        )
-        connection.request("GET", path, headers={"Authorization": f"Bearer {redial.key}"})
-        response = connection.getresponse()
+        response = get(base + path)
         assert response.status in (401, 404) and "json" not in response.getheader("content-type", ""), path
 
     # In a frame on another site, which is the hardest case for the cookie.
     link = redial.call("POST", "/auth/app-portal-access/acme", {"application": {"name": "Acme"}})["url"]
     receiver.reply = f'<iframe src="{link}" width="1000" height="700"></iframe>'.encode()
     page = open_page()
-    page.goto(f"http://localhost:{receiver.server_port}")
+    page.goto(framer)
     frame = page.frame_locator("iframe")
     frame.get_by_role("link", name="Add endpoint").click()
     frame.get_by_label("URL").fill(receiver.url)
     frame.get_by_role("button", name="Add endpoint").click()
     expect(frame.get_by_text("The endpoint was added")).to_be_visible()
+
+    # A proxy logs the requests that fail.
+    redial.stop()
+    assert get(link.removeprefix(origin)).status == 502
+    assert link.split("token=")[1] not in "".join(capfd.readouterr())
 
 
 def test_litestream_replicates_and_the_restored_copy_delivers(start_redial, receiver, spawn, tmp_path):

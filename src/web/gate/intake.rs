@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Gate;
 use super::desk::Desk;
 use crate::domain::error::{Error, ErrorKind, Result};
+use crate::web::base_path;
 
 /// Outside the shared budget, so that stalled large uploads cannot shut out ordinary events.
 pub const FREE_BODY_BYTES: usize = 16 << 10;
@@ -27,7 +28,10 @@ const PASSED_HEADERS: [&str; 7] =
     ["authorization", "idempotency-key", "cookie", "origin", "sec-fetch-site", "sec-fetch-dest", "host"];
 
 pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Response<Full<Bytes>> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
+    if let Some(stripped) = base_path::strip(gate.site.engine.config.base_path(), &head.uri) {
+        head.uri = stripped;
+    }
     let demand = gate.site.demand(head.method.as_str(), head.uri.path().trim_end_matches('/'));
     let desk = Desk::of(&head, demand.class);
     let (body, budget) = match read_body(gate, body, desk.max_body_bytes(&gate.site.engine.config)).await {

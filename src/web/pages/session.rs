@@ -53,7 +53,7 @@ pub fn require_same_origin(config: &Config, request: &Request) -> Result<()> {
         (Some(site), _) => site == "same-origin",
         // Browsers send that header only over https and to localhost.
         (None, Some(origin)) => {
-            origin == config.link_base()
+            config.link_base().strip_suffix(config.base_path()) == Some(origin)
                 || origin.split_once("://").is_some_and(|(_, host)| Some(host) == request.header("host"))
         }
         (None, None) => false,
