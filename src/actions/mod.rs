@@ -3,6 +3,7 @@
 
 pub mod access;
 pub mod apps;
+pub mod connection;
 pub mod endpoints;
 pub mod event_types;
 pub mod expunge;

@@ -1,7 +1,9 @@
 //! `redial doctor`
 
+use std::net::{TcpStream, ToSocketAddrs};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
@@ -13,7 +15,7 @@ use super::options::Options;
 use super::output::{grid, print};
 use crate::chores::{backups, mail_transport};
 use crate::clock::{Clock, SystemClock};
-use crate::config::{Config, Effective};
+use crate::config::{Config, Effective, Proxy};
 use crate::data_dir::admin_key_path;
 use crate::domain::names::one_line;
 use crate::domain::time::{counted, in_words};
@@ -106,10 +108,35 @@ fn check_all(config: &Config) -> Vec<(&'static str, Finding)> {
         ("mail", mail(config)),
         ("backups", scheduled_backups(config)),
     ]
+    .into_iter()
+    .chain(config.network.proxy.as_ref().map(|each| ("proxy", proxy(each, config.network.proxy_resolves))))
+    .collect()
+}
+
+fn proxy(proxy: &Proxy, resolves: bool) -> Finding {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let address = format!("{}:{}", proxy.host, proxy.port);
+    let answers =
+        |mut found: std::vec::IntoIter<_>| found.any(|each| TcpStream::connect_timeout(&each, PATIENCE).is_ok());
+    if !address.to_socket_addrs().is_ok_and(answers) {
+        problem(
+            format!("nothing answers at {address}, so nothing is sent"),
+            "Start the proxy, or correct network.proxy.",
+        )
+    } else if resolves {
+        warning(
+            "network.proxy_resolves is on, so Redial cannot check the addresses that names lead to",
+            "The proxy must refuse loopback, private and link-local addresses.",
+        )
+    } else {
+        fine(format!("it answers at {address}"))
+    }
 }
 
 fn settings(config: &Config) -> Finding {
-    if let Err(error) = config.network.extra_roots().and_then(|_| config.portal.logo()) {
+    if let Err(error) =
+        config.network.extra_roots().and_then(|_| config.network.client_identity()).and_then(|_| config.portal.logo())
+    {
         return problem(format!("{error:#}"), "Correct the path or the file.");
     }
     match &config.public_url {

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::app::without_nulls;
 use super::client::{Client, app_path, endpoint_path};
+use super::connection::{self, OAuthArgs, PemArgs};
 use super::options::Options;
 use super::output::{Columns, cell};
 
@@ -19,7 +20,7 @@ const COLUMNS: Columns = &[
     ("ONLY CHANNELS", "channels"),
     ("FAILURES", "failureCount"),
 ];
-const DETAILS: Columns = &[("THROTTLE", "throttleRate"), ("DESCRIPTION", "description")];
+const DETAILS: Columns = &[("THROTTLE", "throttleRate"), ("TIMEOUT", "timeoutSeconds"), ("DESCRIPTION", "description")];
 
 #[derive(clap::Args)]
 pub struct Which {
@@ -54,6 +55,9 @@ pub struct Fields {
     /// At most this many requests a second
     #[arg(long, value_name = "PER_SECOND")]
     throttle: Option<u32>,
+    /// How long an attempt may take, from 1 to 60 [default: delivery.timeout]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u32>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -62,6 +66,7 @@ pub enum Clearable {
     Types,
     Channels,
     Throttle,
+    Timeout,
 }
 
 impl Clearable {
@@ -71,6 +76,7 @@ impl Clearable {
             Clearable::Types => "eventTypes",
             Clearable::Channels => "channels",
             Clearable::Throttle => "throttleRate",
+            Clearable::Timeout => "timeoutSeconds",
         }
     }
 }
@@ -95,6 +101,7 @@ impl Fields {
             "channels": trimmed(self.channels),
             "headers": headers,
             "throttleRate": self.throttle,
+            "timeoutSeconds": self.timeout,
             "secret": secret,
         })))
     }
@@ -152,6 +159,27 @@ pub enum Command {
         #[arg(long)]
         secret: Option<String>,
     },
+    /// Show, set or remove its OAuth 2 client credentials
+    Oauth {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        args: OAuthArgs,
+    },
+    /// Show, set or remove its client certificate, given with its key
+    Mtls {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        args: PemArgs,
+    },
+    /// Show, set or remove the certificates that it trusts beside the usual roots
+    Ca {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        args: PemArgs,
+    },
     /// Delete an endpoint
     Delete(Which),
 }
@@ -184,6 +212,9 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
             let request = json!({ "gracePeriodSeconds": grace.as_secs(), "key": secret });
             show_secret(client.post(&which.path("/secret/rotate"), &request)?)
         }
+        Command::Oauth { which, args } => connection::oauth(&client, &which.path("/oauth"), args, options),
+        Command::Mtls { which, args } => connection::mtls(&client, &which.path("/mtls"), args, options),
+        Command::Ca { which, args } => connection::ca(&client, &which.path("/ca"), args, options),
         Command::Delete(which) => {
             client.delete(&which.path("")).and_then(|_| options.say(&json!({ "deleted": true }), "Deleted."))
         }
@@ -192,6 +223,7 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
             let fields = [
                 ("STATUS", "responseStatusCode"),
                 ("MILLISECONDS", "responseDurationMs"),
+                ("STEPS", "timings"),
                 ("REPLY", "response"),
                 ("DETAIL", "failureDetail"),
             ];

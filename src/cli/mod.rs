@@ -4,6 +4,7 @@ mod app;
 mod backup;
 mod catch_up;
 mod client;
+mod connection;
 mod deliveries;
 mod demo;
 mod doctor;

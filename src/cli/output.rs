@@ -41,7 +41,12 @@ pub fn cell(value: &Value) -> String {
         Value::Null => "-".into(),
         Value::String(text) => one_line(text),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
-        other => one_line(&other.to_string()),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, value)| format!("{}={}", one_line(name), cell(value)))
+            .collect::<Vec<_>>()
+            .join(", "),
+        other => other.to_string(),
     }
 }
 

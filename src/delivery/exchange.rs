@@ -105,7 +105,7 @@ impl Client {
             Some(oauth) => errand.send_with_token(endpoint, oauth, request),
             None => errand.send(&request),
         };
-        let in_ms = |time: Option<Duration>| time.map(|time| time.as_millis() as u64);
+        let in_ms = |time: Option<Duration>| time.map(|time| time.as_millis() as u32);
         let timings = Timings {
             token_ms: in_ms(errand.token_time),
             dns_ms: in_ms(errand.trace.dns),

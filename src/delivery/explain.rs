@@ -14,7 +14,8 @@ use crate::domain::masking;
 use crate::domain::names::one_line;
 
 const NO_COMMON_CIPHER: &str = "The server and the sender have no TLS version or cipher in common. Enable TLS 1.3, or \
-    TLS 1.2 with ECDHE and AES-GCM or ChaCha20. CBC ciphers and older versions are not supported.";
+    TLS 1.2 with ECDHE and AES-GCM or ChaCha20. CBC ciphers and older versions are not supported. Its key \
+    must be RSA, P-256, P-384, P-521 or Ed25519.";
 const LACKS_CERTIFICATE: &str = "The server asked for a client certificate and ended the connection when it got none. \
     Add one to the endpoint.";
 const REFUSES_CERTIFICATE: &str = "The server ended the connection after it was shown the client certificate. Check \

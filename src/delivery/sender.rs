@@ -68,7 +68,7 @@ impl Sender {
     }
 
     fn conclude(&self, job: &Job, verdict: Verdict, started_at: Time, duration: Duration) -> Outcome {
-        let Verdict { status_code, excerpt, retry_after, failure, timed_out, timings: _timings } = verdict;
+        let Verdict { status_code, excerpt, retry_after, failure, timed_out, timings } = verdict;
         let exchange = Exchange {
             number: job.claim.attempt_count + 1,
             started_at,
@@ -77,6 +77,7 @@ impl Sender {
             status_code,
             failure,
             reply: excerpt,
+            timings,
         };
         Outcome::Attempted { exchange, ended_at: self.clock.now(), retry_after, timed_out }
     }

@@ -35,8 +35,8 @@ fn run(work: &WorkQueue, sender: &Sender) {
         // A reply that trips up a library must cost one attempt, not the worker and its claim.
         let outcome =
             catch_unwind(AssertUnwindSafe(|| sender.send(&job, lane))).unwrap_or_else(|_| sender.after_panic(&job));
-        if let Outcome::Deferred { our_fault: Some(cause) } = &outcome {
-            work.report_trouble(format!("no request can be made: {cause}"), true);
+        if let Outcome::Deferred { our_fault: Some(fault) } = &outcome {
+            work.report_trouble(format!("no request can be made: {}", fault.cause), fault.restart_may_help);
         }
         let pace = pace_of(&outcome);
         done = Some((

@@ -117,16 +117,16 @@ pub struct Delivery {
 pub struct Timings {
     /// Getting an OAuth token.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub token_ms: Option<u64>,
+    pub token_ms: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub dns_ms: Option<u64>,
+    pub dns_ms: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub connect_ms: Option<u64>,
+    pub connect_ms: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tls_ms: Option<u64>,
+    pub tls_ms: Option<u32>,
     /// From the request's first byte to the reply's last.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub wait_ms: Option<u64>,
+    pub wait_ms: Option<u32>,
 }
 
 /// What happened in one HTTP request.
@@ -139,6 +139,7 @@ pub struct Exchange {
     pub status_code: Option<u16>,
     pub failure: Option<Failure>,
     pub reply: String,
+    pub timings: Timings,
 }
 
 #[derive(Clone, Debug)]
@@ -179,11 +180,5 @@ impl OurFault {
     /// Of something that this process holds.
     pub fn shortage(cause: impl ToString) -> OurFault {
         OurFault { cause: cause.to_string(), restart_may_help: true }
-    }
-}
-
-impl std::fmt::Display for OurFault {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.cause)
     }
 }

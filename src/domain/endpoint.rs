@@ -15,6 +15,17 @@ use super::time::Time;
 const MAX_DESCRIPTION_CHARS: usize = 1000;
 pub const MAX_TIMEOUT_S: u32 = 60;
 
+/// All that is sent to operational endpoints.
+const OPERATIONAL_TYPES: [&str; 7] = [
+    "endpoint.created",
+    "endpoint.updated",
+    "endpoint.deleted",
+    "endpoint.enabled",
+    "endpoint.disabled",
+    "endpoint.failing",
+    "message.attempt.exhausted",
+];
+
 word_enum!(EndpointState { On = "on", Paused = "paused", Off = "off", #[schemars(skip)] Deleted = "deleted" });
 
 #[derive(Clone, Debug)]
@@ -31,6 +42,16 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// Only an operational endpoint's types are known beforehand.
+    pub fn subscription_warning(&self) -> Option<String> {
+        let patterns = self.profile.subscription.event_types.as_ref().filter(|_| self.app_id == AppId::OPERATIONAL)?;
+        let is_never_sent = |pattern: &&str| !OPERATIONAL_TYPES.iter().any(|sent| type_matches(pattern, sent));
+        let never_sent: Vec<_> = patterns.iter().map(String::as_str).filter(is_never_sent).collect();
+        (!never_sent.is_empty()).then(|| {
+            format!("Redial never sends {}. It sends {}.", never_sent.join(", "), OPERATIONAL_TYPES.join(", "))
+        })
+    }
+
     /// How long an attempt may take.
     pub fn timeout_or(&self, usual: Duration) -> Duration {
         self.profile.options.timeout_s.map_or(usual, |seconds| Duration::from_secs(seconds.into()))
@@ -89,12 +110,13 @@ pub struct Subscription {
     pub channels: Option<Vec<String>>,
 }
 
+fn type_matches(pattern: &str, event_type: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == event_type, |prefix| event_type.starts_with(prefix))
+}
+
 impl Subscription {
     pub fn wants_type(&self, event_type: &str) -> bool {
-        let matches = |pattern: &String| match pattern.strip_suffix('*') {
-            Some(prefix) => event_type.starts_with(prefix),
-            None => pattern == event_type,
-        };
+        let matches = |pattern: &String| type_matches(pattern, event_type);
         self.event_types.as_ref().is_none_or(|patterns| patterns.iter().any(matches))
     }
 

@@ -9,6 +9,7 @@ use super::endpoint::Endpoint;
 use super::event::Payload;
 use super::headers::is_sensitive;
 use super::masking;
+use super::oauth::{OAuth, is_secret_param};
 
 /// A record less what one caller may not see. Only this module makes one, so an answer that takes it cannot leak.
 pub struct Seen<Record>(Record);
@@ -42,6 +43,18 @@ impl Caller {
         let hides_all = self.is_read_only();
         let headers = endpoint.credentials.headers.iter();
         headers.map(move |(name, value)| (name, Some(value).filter(|_| !hides_all && !is_sensitive(name))))
+    }
+
+    /// With an empty secret, and a mask for each parameter that may be one.
+    pub fn view_oauth(&self, endpoint: &Endpoint) -> Option<Seen<OAuth>> {
+        let mut oauth = *endpoint.credentials.oauth.clone()?;
+        oauth.client_secret.clear();
+        for (name, value) in &mut oauth.extra_params {
+            if self.is_read_only() || is_secret_param(name) {
+                *value = masking::MASK.into();
+            }
+        }
+        Some(Seen(oauth))
     }
 
     /// Replies are masked before they are stored, but those from format 1 were not.

@@ -19,7 +19,7 @@ macro_rules! select_attempts {
             "SELECT a.id, a.delivery_id, a.endpoint_id, ",
             event_columns!(),
             ", d.manual, a.number, a.started_at_ms, a.duration_ms, a.url, a.status_code, a.failure,
-               iif(a.reply_removed, x'', a.reply)
+               iif(a.reply_removed, x'', a.reply), a.timings
              FROM attempt a JOIN delivery d ON d.id = a.delivery_id JOIN event e ON e.id = d.event_id WHERE ",
             $rest
         )
@@ -42,6 +42,7 @@ fn attempt(row: &Row) -> RowResult<Attempt> {
             status_code: c.take()?,
             failure: c.json()?,
             reply: String::from_utf8_lossy(&c.take::<Vec<u8>>()?).into(),
+            timings: c.json::<Option<_>>()?.unwrap_or_default(),
         },
     })
 }
@@ -112,8 +113,8 @@ impl Tx<'_> {
         let id = AttemptId(self.mint_rowid());
         self.run(
             "INSERT INTO attempt (id, delivery_id, endpoint_id, number, started_at_ms, duration_ms, url, status_code,
-               failure, reply)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+               failure, reply, timings)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 id,
                 delivery_id,
@@ -125,6 +126,7 @@ impl Tx<'_> {
                 exchange.status_code,
                 Json(&exchange.failure),
                 exchange.reply.as_bytes(),
+                Json(&exchange.timings),
             ),
         )?;
         for counted_for in [endpoint_id, ALL_ENDPOINTS] {

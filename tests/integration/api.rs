@@ -58,7 +58,7 @@ fn custom_headers_are_checked_merged_and_hidden() {
     for name in [
         "Host",
         "CONNECTION",
-        "Content-Type",
+        "Content-Length",
         "Transfer-Encoding",
         "Webhook-Signature",
         "user-agent",

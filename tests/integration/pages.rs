@@ -46,7 +46,7 @@ impl Browser {
     }
 }
 
-fn follow_link(api: &Api, app: &str, options: serde_json::Value) -> Message {
+pub fn follow_link(api: &Api, app: &str, options: serde_json::Value) -> Message {
     let url = text(&api.post(&format!("/auth/app-portal-access/{app}"), options).expect(200)["url"]);
     api.connect().request(&format!("GET {}", &url[url.find("/portal").unwrap()..]), "", "").unwrap()
 }
@@ -106,7 +106,9 @@ fn no_cookie_reaches_beyond_its_rights_and_no_other_origin_can_post() {
         }
         let page = read_only.send(method, &path, OWN_ORIGIN, &form);
         let only_shows = method == "GET"
-            && !["/new", "/edit", "/secret", "/catch-up", "/delete"].iter().any(|end| pattern.ends_with(end));
+            && !["/new", "/edit", "/secret", "/catch-up", "/delete", "/connection"]
+                .iter()
+                .any(|end| pattern.ends_with(end));
         assert_eq!(page.status(), if only_shows { 200 } else { 403 }, "{route}");
         assert!(
             ![&mine.secret, "header-secret", "method=\"post\""].iter().any(|hidden| page.text().contains(hidden)),

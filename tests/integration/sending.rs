@@ -102,6 +102,8 @@ fn each_misbehaviour_gets_its_code() {
                     "{attempt}"
                 );
                 assert!(attempt["failureHint"].is_string());
+                let is_sentence = |text: &str| text.starts_with(char::is_uppercase) && text.ends_with('.');
+                assert!(attempt["failureDetail"].as_str().is_none_or(is_sentence), "{attempt}");
             });
         }
     });
@@ -111,7 +113,7 @@ fn each_misbehaviour_gets_its_code() {
 #[test]
 fn by_default_a_timely_2xx_status_decides() {
     let (receiver, redial) = (Receiver::start(), Redial::start("delivery.timeout = '1s'"));
-    for path in ["/status/299", "/bytes/5000000", "/cut-body", "/drip-body"] {
+    for path in ["/status/299", "/bytes/5000000", "/cut-body", "/drip-body", "/drip-head"] {
         assert_eq!(test(&redial, receiver.url(path))["statusText"], "success", "{path}");
     }
     assert_eq!(text(&test(&redial, receiver.url("/bytes/3000"))["response"]).len(), 2000);
@@ -160,7 +162,7 @@ fn no_reply_keeps_an_attempt_from_being_recorded() {
         (b"HTTP/1.1 302 X\r\n\r\n".into(), Value::Null),
         (b"HTTP/1.1 999 X\r\n\r\n".into(), Value::Null),
         (b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: x\r\n\r\n".into(), Value::Null),
-        (format!("HTTP/1.1 200 OK\r\nX: {}", "x".repeat(200_000)).into(), Value::Null),
+        (format!("HTTP/1.1 500 X\r\nX: {}", "x".repeat(200_000)).into(), Value::Null),
     ];
     for (raw, kept) in cases {
         receiver.set_raw(raw);

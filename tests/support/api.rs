@@ -142,6 +142,12 @@ impl Api {
         })
     }
 
+    /// The attempt of a test event.
+    #[track_caller]
+    pub fn test(&self, endpoint: &str) -> Value {
+        self.post(&format!("{endpoint}/test"), "").expect(200)
+    }
+
     pub fn resend(&self, endpoint: &str, event_id: &str) -> Message {
         self.post(&format!("{}/resend", endpoint.replace("/endpoint/", &format!("/msg/{event_id}/endpoint/"))), "")
     }

@@ -48,6 +48,8 @@ pub struct FakeDns {
     /// `None` hangs.
     names: Mutex<HashMap<String, Option<Vec<IpAddr>>>>,
     changed: Condvar,
+    /// It answers "try again" to everything.
+    pub is_failing: Mutex<bool>,
 }
 
 impl FakeDns {
@@ -65,6 +67,9 @@ impl FakeDns {
 
 impl Dns for FakeDns {
     fn look_up(&self, name: &str) -> io::Result<Vec<IpAddr>> {
+        if *self.is_failing.lock() {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
         let mut names = self.names.lock();
         self.changed.wait_while_for(&mut names, |names| names.get(name) == Some(&None), PATIENCE);
         names.get(name).cloned().flatten().ok_or_else(|| io::Error::other("no such name"))

@@ -11,6 +11,7 @@
 //! | `/early` | answers 413 and closes without reading the body |
 //! | `/once` | answers a connection's first request, and closes at its second |
 //! | `/raw` | answers with the bytes given to `set_raw` |
+//! | `/raw-kept` | likewise, and keeps the connection |
 //! | any other | answers with the status given to `set_status`, at first 200 |
 
 use std::collections::HashSet;
@@ -40,7 +41,15 @@ impl Acceptor {
         tls: Option<Arc<ServerConfig>>,
         serve: impl Fn(BufReader<Box<dyn Stream>>) -> io::Result<()> + Send + Sync + 'static,
     ) -> Acceptor {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Acceptor::start_at("127.0.0.1:0", tls, serve)
+    }
+
+    pub fn start_at(
+        address: &str,
+        tls: Option<Arc<ServerConfig>>,
+        serve: impl Fn(BufReader<Box<dyn Stream>>) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Acceptor {
+        let listener = TcpListener::bind(address).unwrap();
         rustix::net::listen(&listener, 4096).unwrap();
         let (acceptor, serve) =
             (Acceptor { address: listener.local_addr().unwrap(), stopped: Arc::default() }, Arc::new(serve));
@@ -110,9 +119,13 @@ impl Receiver {
     }
 
     pub fn start_with(tls: Option<Arc<ServerConfig>>) -> Receiver {
+        Receiver::start_at("127.0.0.1:0", tls)
+    }
+
+    pub fn start_at(address: &str, tls: Option<Arc<ServerConfig>>) -> Receiver {
         let shared = Arc::<Shared>::default();
         let its_shared = shared.clone();
-        Receiver { acceptor: Acceptor::start(tls, move |stream| serve(&its_shared, stream)), shared }
+        Receiver { acceptor: Acceptor::start_at(address, tls, move |stream| serve(&its_shared, stream)), shared }
     }
 
     pub fn port(&self) -> u16 {
@@ -221,6 +234,7 @@ fn serve(shared: &Shared, mut stream: BufReader<Box<dyn Stream>>) -> io::Result<
             ["close"] => return Ok(()),
             ["garbage"] => return out.write_all(b"\x00\xffSSH-2.0\r\n\r\n"),
             ["raw"] => return out.write_all(&raw),
+            ["raw-kept"] => out.write_all(&raw)?,
             ["cut-body"] => return out.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nhalf"),
             ["drip-head"] => {
                 return out.write_all(b"HTTP/1.1 200 OK\r\nX: ").and_then(|()| slowly(|| out.write_all(b"x")));

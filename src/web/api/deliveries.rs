@@ -11,7 +11,7 @@ use super::events::{MessageOut, keep_within_size};
 use super::list;
 use super::search::{self, STRETCH_ROWS};
 use crate::actions::expunge;
-use crate::domain::delivery::{Attempt, Delivery, DeliveryState, Status, StatusClass};
+use crate::domain::delivery::{Attempt, Delivery, DeliveryState, Status, StatusClass, Timings};
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::Result;
 use crate::domain::failure::{Failure, FailureReason};
@@ -31,7 +31,7 @@ struct FailureFields {
     failure_message: Option<String>,
     /// How to fix it.
     failure_hint: Option<&'static str>,
-    /// The technical cause.
+    /// The technical cause, as a sentence.
     failure_detail: Option<String>,
 }
 
@@ -40,7 +40,7 @@ impl From<Option<&Failure>> for FailureFields {
         FailureFields {
             failure_reason: failure.map(|failure| failure.reason),
             failure_message: failure.map(|failure| failure.message().into()),
-            failure_hint: failure.map(|failure| failure.reason.hint()),
+            failure_hint: failure.map(Failure::hint),
             failure_detail: failure.and_then(|failure| failure.detail.clone()),
         }
     }
@@ -112,6 +112,7 @@ pub struct AttemptOut {
     /// 0 if there was no reply.
     response_status_code: u16,
     response_duration_ms: u64,
+    timings: Timings,
     /// 0 success, 2 fail.
     status: u8,
     status_text: Status,
@@ -138,6 +139,7 @@ impl From<Seen<Attempt>> for AttemptOut {
             response: exchange.reply,
             response_status_code: exchange.status_code.unwrap_or(0),
             response_duration_ms: exchange.duration.as_millis() as u64,
+            timings: exchange.timings,
             status: status as u8,
             status_text: status,
             trigger_type: manual.into(),

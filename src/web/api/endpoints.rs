@@ -44,6 +44,9 @@ pub struct EndpointIn {
     metadata: Option<Metadata>,
     /// An address that is told when the endpoint fails or is turned off.
     created_by: Option<String>,
+    /// Replaces `delivery.timeout`: 1 to 60. A portal token cannot change it.
+    #[serde(default, deserialize_with = "present")]
+    timeout_seconds: Patch<u32>,
     #[schemars(with = "Option<String>")]
     secret: Option<Secret>,
     headers: Option<BTreeMap<String, String>>,
@@ -75,6 +78,8 @@ pub struct EndpointPatch {
     metadata: Patch<Metadata>,
     #[serde(deserialize_with = "present")]
     created_by: Patch<String>,
+    #[serde(deserialize_with = "present")]
+    timeout_seconds: Patch<u32>,
     /// Rotates to this secret, with the usual grace.
     #[schemars(with = "Option<String>")]
     secret: Option<Secret>,
@@ -85,7 +90,7 @@ pub struct EndpointPatch {
     updated_at: Option<Value>,
 }
 
-/// A whole endpoint is a patch that clears what it leaves out, but for the secret, the headers and `createdBy`.
+/// A whole endpoint is a patch that clears what it leaves out, but for the secret, the headers and our own fields.
 impl From<EndpointIn> for EndpointPatch {
     fn from(body: EndpointIn) -> EndpointPatch {
         EndpointPatch {
@@ -100,6 +105,7 @@ impl From<EndpointIn> for EndpointPatch {
             rate_limit: Some(body.rate_limit),
             metadata: Some(body.metadata),
             created_by: body.created_by.map(Some),
+            timeout_seconds: body.timeout_seconds,
             secret: body.secret,
             headers: body.headers,
             headers_patch: None,
@@ -136,7 +142,13 @@ impl EndpointPatch {
         {
             return Err(Error::forbidden("A portal token cannot set createdBy."));
         }
+        if self.timeout_seconds.is_some_and(|seconds| seconds != draft.profile.options.timeout_s)
+            && !caller.is_operator()
+        {
+            return Err(Error::forbidden("A portal token cannot set timeoutSeconds."));
+        }
         let profile = &mut draft.profile;
+        apply(&mut profile.options.timeout_s, self.timeout_seconds);
         apply(&mut profile.url, self.url.flatten());
         apply(&mut profile.options.description, self.description.map(Option::unwrap_or_default));
         apply(&mut profile.uid, self.uid);
@@ -181,6 +193,8 @@ pub struct EndpointFields {
     rate_limit: Option<u32>,
     metadata: Metadata,
     created_by: Option<String>,
+    /// Null stands for `delivery.timeout`.
+    timeout_seconds: Option<u32>,
     /// Always 1.
     version: u8,
     /// Failed attempts in a row.
@@ -205,6 +219,7 @@ impl From<Endpoint> for EndpointFields {
             rate_limit: profile.options.throttle_per_s,
             metadata: profile.options.metadata,
             created_by: profile.options.created_by,
+            timeout_seconds: profile.options.timeout_s,
             version: 1,
             failure_count: streak.count,
             failing_since: streak.since,
@@ -219,11 +234,14 @@ pub struct EndpointOut {
     #[serde(flatten)]
     fields: EndpointFields,
     state: EndpointState,
+    /// Names the types that an operational endpoint subscribes to and Redial never sends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
 }
 
 impl From<Endpoint> for EndpointOut {
     fn from(endpoint: Endpoint) -> EndpointOut {
-        EndpointOut { state: endpoint.state, fields: endpoint.into() }
+        EndpointOut { state: endpoint.state, warning: endpoint.subscription_warning(), fields: endpoint.into() }
     }
 }
 

@@ -7,8 +7,8 @@ use super::list::List;
 use super::route::Access::{Admin, Anyone, Manage, Publish, Read};
 use super::route::{Access, Handler, Route};
 use super::{
-    admin, apps, auth, deliveries, endpoint_secrets, endpoints, event_types, events, metrics, openapi, publish,
-    replays, tasks,
+    admin, apps, auth, deliveries, endpoint_connection, endpoint_secrets, endpoints, event_types, events, metrics,
+    openapi, publish, replays, tasks,
 };
 use crate::domain::error::Result;
 use crate::web::class::Class;
@@ -60,7 +60,7 @@ fn app_routes() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn endpoint_routes(base: &str, read: Access, manage: Access) -> Vec<Route> {
-    use {endpoint_secrets::*, endpoints::*};
+    use {endpoint_connection::*, endpoint_secrets::*, endpoints::*};
     let route = |target, access, handler, summary| under(base, target, Handler::Guarded(access, handler), summary);
     vec![
         route("GET", read, list, "List endpoints").query(PAGE).query("order").gives::<List<EndpointOut>>(200),
@@ -80,6 +80,17 @@ fn endpoint_routes(base: &str, read: Access, manage: Access) -> Vec<Route> {
             .takes::<HeadersIn>().gives_plain(204),
         route("PATCH /{endpoint}/headers", manage, patch_headers, "Merge or delete custom headers")
             .takes::<HeadersPatch>().gives_plain(204),
+        route("GET /{endpoint}/oauth", read, get_oauth, "Get the OAuth set-up").gives::<OAuthOut>(200),
+        route("PUT /{endpoint}/oauth", manage, put_oauth, "Send OAuth 2 bearer tokens")
+            .class(Class::LookUp).takes::<OAuthIn>().gives_plain(204),
+        route("DELETE /{endpoint}/oauth", manage, delete_oauth, "Stop using OAuth").gives_plain(204),
+        route("GET /{endpoint}/mtls", read, get_mtls, "Describe the client certificate").gives::<MtlsOut>(200),
+        route("PUT /{endpoint}/mtls", manage, put_mtls, "Set the client certificate")
+            .takes::<MtlsIn>().gives_plain(204),
+        route("DELETE /{endpoint}/mtls", manage, delete_mtls, "Remove the client certificate").gives_plain(204),
+        route("GET /{endpoint}/ca", read, get_ca, "Get the endpoint's trusted certificates").gives::<CaOut>(200),
+        route("PUT /{endpoint}/ca", manage, put_ca, "Set or clear the endpoint's trusted certificates")
+            .takes::<CaIn>().gives_plain(204),
         route("GET /{endpoint}/msg", read, deliveries::log, "List an endpoint's deliveries")
             .class(Class::Search).query(PAGE).query(FILTER).query("status state")
             .gives::<List<deliveries::EndpointMessageOut>>(200),

@@ -118,6 +118,7 @@ impl Visit<'_> {
         let text = match self.query().text("done") {
             Some("created") => "The endpoint was added. Send it a test event to see that it works.",
             Some("saved") => "Your changes were saved.",
+            Some("connection") => "Your changes were saved. Send a test event to see that they work.",
             Some("deleted") => "The endpoint was deleted.",
             Some("on") => "The endpoint is on. New events are being sent to it.",
             Some("rotated") => "The secret was rotated. Put the new one on your server.",

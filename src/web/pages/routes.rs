@@ -1,6 +1,8 @@
 //! Every page and form, what it costs, and who may use it.
 
-use super::portal::{activity, catch_up, deliveries, endpoint_form, endpoint_page, endpoints, entry, guide, secret};
+use super::portal::{
+    activity, catch_up, connection, deliveries, endpoint_form, endpoint_page, endpoints, entry, guide, secret,
+};
 use super::{Visit, console};
 use crate::actions::Engine;
 use crate::domain::error::Result;
@@ -36,6 +38,8 @@ pub const ALL: &[(&str, &str, Class, Handler)] = &[
     ("POST", "/portal/{app}/endpoints/{endpoint}/test", Test, Change(endpoint_page::test)),
     ("GET", "/portal/{app}/endpoints/{endpoint}/secret", Quick, Change(secret::show)),
     ("POST", "/portal/{app}/endpoints/{endpoint}/secret", Quick, Change(secret::rotate)),
+    ("GET", "/portal/{app}/endpoints/{endpoint}/connection", Quick, Change(connection::show)),
+    ("POST", "/portal/{app}/endpoints/{endpoint}/connection", LookUp, Change(connection::save)),
     ("GET", "/portal/{app}/endpoints/{endpoint}/catch-up", Quick, Change(catch_up::show)),
     ("POST", "/portal/{app}/endpoints/{endpoint}/catch-up", Quick, Change(catch_up::start)),
     ("GET", "/portal/{app}/endpoints/{endpoint}/delete", Quick, Change(endpoints::confirm_delete)),

@@ -3,7 +3,7 @@
 use indicatif::HumanCount;
 use maud::{Markup, Render, html};
 
-use crate::domain::delivery::{Delivery, DeliveryState};
+use crate::domain::delivery::{Delivery, DeliveryState, Timings};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::Error;
 use crate::domain::failure::Failure;
@@ -161,9 +161,20 @@ pub fn short_result(delivery: &Delivery) -> String {
 /// The cause and the fix.
 pub fn explanation(failure: &Failure) -> Markup {
     html! {
-        p { (failure.message()) @if let Some(detail) = &failure.detail { " (" (detail) ")" } }
-        p.muted { (failure.reason.hint()) }
+        p { (failure.account()) }
+        p.muted { (failure.hint()) }
     }
+}
+
+/// Where an attempt's time went.
+pub fn timings(timings: &Timings) -> Markup {
+    let Timings { token_ms, dns_ms, connect_ms, tls_ms, wait_ms } = *timings;
+    let steps =
+        [("OAuth token", token_ms), ("DNS", dns_ms), ("Connecting", connect_ms), ("TLS", tls_ms), ("Waiting", wait_ms)];
+    let taken = steps.into_iter().filter_map(|(step, ms)| Some(format!("{step} {} ms", number(ms?.into()))));
+    let kept = (wait_ms.is_some() && connect_ms.is_none()).then(|| "on a connection that was already open".into());
+    let line = taken.chain(kept).collect::<Vec<_>>().join(" · ");
+    html! { @if !line.is_empty() { p.muted { (line) } } }
 }
 
 pub fn pager(newer: Option<String>, older: Option<String>, labels: [&str; 2]) -> Markup {

@@ -141,8 +141,9 @@ fn attempt(Attempt { exchange, .. }: &Attempt) -> Markup {
                 }
             }
             @if let Some(failure) = &exchange.failure {
-                p { (failure.message()) @if let Some(detail) = &failure.detail { " (" (detail) ")" } }
+                p { (failure.account()) }
             }
+            (timings(&exchange.timings))
             @if !exchange.reply.is_empty() { pre.wrap tabindex="0" { (exchange.reply) } }
         }
     }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::endpoint_form::HIDDEN_VALUE;
-use super::{delivery_log, endpoint_url, page, url};
+use super::{connection, delivery_log, endpoint_url, page, url};
 use crate::actions::{replay, test_event};
 use crate::domain::delivery::Exchange;
 use crate::domain::endpoint::{Endpoint, EndpointState};
@@ -109,7 +109,10 @@ fn standing(visit: &Visit, endpoint: &Endpoint) -> Markup {
 }
 
 fn test_result(exchange: &Exchange) -> Markup {
-    let reply = html! { @if !exchange.reply.is_empty() { pre.wrap tabindex="0" { (exchange.reply) } } };
+    let reply = html! {
+        (timings(&exchange.timings))
+        @if !exchange.reply.is_empty() { pre.wrap tabindex="0" { (exchange.reply) } }
+    };
     match &exchange.failure {
         Some(failure) => {
             notice(Tone::Bad, "The test event failed.", html! { (explanation(failure)) (reply) }, html! {})
@@ -144,6 +147,12 @@ fn details(visit: &Visit, endpoint: &Endpoint) -> Markup {
                 }
                 dt { "Headers" } dd { (chips(Some(&header_names[..]).filter(|names| !names.is_empty()), "None")) }
                 @if let Some(per_s) = profile.options.throttle_per_s { dt { "Rate limit" } dd { (per_s) " a second" } }
+                @if let Some(seconds) = profile.options.timeout_s { dt { "Timeout" } dd { (counted(seconds.into(), "second")) } }
+                (connection::facts(visit, endpoint))
+                @if visit.can_change() {
+                    dt { "Connection" }
+                    dd { a href=(endpoint_url(endpoint, "/connection")) { "OAuth and certificates" } }
+                }
                 dt { "Added" }
                 dd {
                     (relative_time(endpoint.id.created_at(), visit.now))

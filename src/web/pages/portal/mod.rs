@@ -2,6 +2,7 @@
 
 pub mod activity;
 pub mod catch_up;
+pub mod connection;
 pub mod deliveries;
 mod delivery_log;
 pub mod endpoint_form;

@@ -1,0 +1,51 @@
+//! Setting how an endpoint is connected to: OAuth, a client certificate, and certificates to trust. `None` removes.
+
+use super::Engine;
+use super::endpoints::{self, Draft};
+use crate::domain::certificates::{Identity, Trusted};
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::{Error, Result};
+use crate::domain::oauth::OAuth;
+use crate::store::Tx;
+
+pub enum Change {
+    /// Made by `Change::oauth`, unless it removes.
+    OAuth(Option<OAuth>),
+    Identity(Option<Identity>),
+    Trusted(Option<Trusted>),
+}
+
+/// Each checks what takes time, so it runs before the write.
+impl Change {
+    pub fn oauth(engine: &Engine, endpoint: &Endpoint, oauth: OAuth) -> Result<Change> {
+        let current = endpoint.credentials.oauth.as_ref().map(|stored| stored.token_url.as_str());
+        let token_url = endpoints::check_url_in("tokenUrl", engine, endpoint.app_id, &oauth.token_url, current)?;
+        Ok(Change::OAuth(Some(OAuth { token_url, ..oauth })))
+    }
+
+    pub fn identity(engine: &Engine, pem: &str) -> Result<Change> {
+        let identity = Identity::parse(pem).map_err(|why| Error::invalid("identity", why))?;
+        if identity.expires_at < engine.clock.now() {
+            let why = format!("The certificate expired on {}. Renew it first.", identity.expires_at.for_people());
+            return Err(Error::invalid("identity", why));
+        }
+        Ok(Change::Identity(Some(identity)))
+    }
+
+    pub fn trusted(pem: Option<&str>) -> Result<Change> {
+        pem.map(Trusted::parse).transpose().map(Change::Trusted).map_err(|why| Error::invalid("cert", why))
+    }
+}
+
+pub fn apply(tx: &mut Tx, endpoint: Endpoint, change: Change, actor: &str) -> Result<Endpoint> {
+    let mut draft = Draft::of(&endpoint);
+    match change {
+        Change::OAuth(oauth) => {
+            let checked = oauth.map(|oauth| oauth.checked(endpoint.credentials.oauth.as_deref())).transpose()?;
+            draft.credentials.oauth = checked.map(Box::new);
+        }
+        Change::Identity(identity) => draft.credentials.identity = identity,
+        Change::Trusted(trusted) => draft.profile.options.trusted = trusted,
+    }
+    endpoints::update(tx, endpoint, draft, actor)
+}
