@@ -38,6 +38,8 @@ impl Credentials {
     /// Every text that a reply must not give away. Any custom header may hold a password.
     pub fn texts(&self) -> Vec<String> {
         let mut texts: Vec<_> = self.secrets.all().map(Secret::in_base64).collect();
+        // A receiver may hold its secret without the padding.
+        texts.extend(self.secrets.all().map(|secret| secret.in_base64().trim_end_matches('=').into()));
         texts.extend(self.oauth.iter().flat_map(|oauth| oauth.texts()));
         for (name, value) in self.headers.iter().filter(|(name, _)| !is_content_type(name)) {
             texts.push(value.into());

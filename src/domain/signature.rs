@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{fmt, str::FromStr};
 
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
@@ -55,7 +55,7 @@ impl FromStr for Secret {
 
     fn from_str(text: &str) -> Result<Secret, String> {
         let text = text.trim();
-        let bytes = BASE64_STANDARD.decode(text.strip_prefix(PREFIX).unwrap_or(text)).ok();
+        let bytes = BASE64_STANDARD_NO_PAD.decode(text.strip_prefix(PREFIX).unwrap_or(text).trim_end_matches('=')).ok();
         let secret = bytes.filter(|bytes| (24..=75).contains(&bytes.len())).map(Secret);
         secret.ok_or_else(|| "A secret is whsec_ followed by the base64 of 24 to 75 bytes.".into())
     }

@@ -123,7 +123,7 @@ fn what_redial_lacks_is_refused_rather_than_ignored() {
         ("payloadRetentionHours", json!(719)),
         ("eventId", json!("msg_1")),
         ("eventType", json!("two words")),
-        ("channels", json!([])),
+        ("channels", json!([""])),
     ] {
         with(field, value).expect_invalid(&format!("body.{field}"));
     }

@@ -32,6 +32,11 @@ pub fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
         if let Some(field) = refusal.detail.strip_prefix("missing field `").and_then(|rest| rest.split('`').next()) {
             refusal.field.push(field.into());
         }
+        // Where the field is named, a position in the text only confuses.
+        if error.is_data() && !refusal.field.is_empty() {
+            let position = format!(" at line {} column {}", error.line(), error.column());
+            refusal.detail = format!("{:.300}", error.to_string().trim_end_matches(&position));
+        }
         Error { code: if error.is_data() { refusal.code } else { "json_invalid" }, ..refusal }
     })
 }

@@ -9,6 +9,7 @@ use super::call::Call;
 use super::endpoints::EndpointFields;
 use super::events::{MessageOut, keep_within_size};
 use super::list;
+use super::sdk::Statuses;
 use super::search::{self, STRETCH_ROWS};
 use crate::actions::expunge;
 use crate::domain::delivery::{Attempt, Delivery, DeliveryState, Status, StatusClass, Timings};
@@ -52,7 +53,7 @@ struct Progress {
     delivery_id: DeliveryId,
     /// Later than the event for a replay.
     queued_at: Time,
-    /// 0 success, 1 pending, 2 fail, 3 sending, 4 canceled.
+    /// 0 success, 1 pending, 2 fail, 3 sending, 4 canceled. The last reads as 2 with `expanded_statuses=false`.
     status: u8,
     status_text: Status,
     state: DeliveryState,
@@ -64,13 +65,14 @@ struct Progress {
     failure: FailureFields,
 }
 
-impl From<&Delivery> for Progress {
-    fn from(delivery: &Delivery) -> Progress {
+impl Progress {
+    fn of(delivery: &Delivery, statuses: Statuses) -> Progress {
+        let status = statuses.show(delivery.state.status());
         Progress {
             delivery_id: delivery.id,
             queued_at: delivery.id.created_at(),
-            status: delivery.state.status() as u8,
-            status_text: delivery.state.status(),
+            status: status as u8,
+            status_text: status,
             state: delivery.state,
             next_attempt: delivery.due_at,
             attempt_count: delivery.attempt_count,
@@ -165,7 +167,11 @@ fn status_filter(query: &Query) -> Result<Option<Status>> {
 
 pub fn log(call: &Call) -> Result<Response> {
     let query = call.query();
-    let mut states = status_filter(query)?.map(Status::states);
+    let statuses = Statuses::of(call.request)?;
+    let mut states = status_filter(query)?.map(|wanted| {
+        let is_wanted = |state: &DeliveryState| [state.status(), statuses.show(state.status())].contains(&wanted);
+        DeliveryState::ALL.iter().copied().filter(is_wanted).collect::<Vec<_>>()
+    });
     if let Some(state) = query.get::<DeliveryState>("state")? {
         states.get_or_insert_with(|| vec![state]).retain(|each| *each == state);
     }
@@ -186,7 +192,7 @@ pub fn log(call: &Call) -> Result<Response> {
             |delivery| delivery.id,
             |delivery| {
                 Ok(EndpointMessageOut {
-                    progress: Progress::from(&delivery),
+                    progress: Progress::of(&delivery, statuses),
                     message: MessageOut::load(db, delivery.event, with_content)?,
                 })
             },
@@ -196,6 +202,7 @@ pub fn log(call: &Call) -> Result<Response> {
 
 /// Each endpoint with its latest delivery of the event.
 pub fn destinations(call: &Call) -> Result<Response> {
+    let statuses = Statuses::of(call.request)?;
     let page = call.query().page(true)?;
     call.read(|db, scope| {
         let (low, high) = page.rowids(Span::ALL);
@@ -219,7 +226,7 @@ pub fn destinations(call: &Call) -> Result<Response> {
                 Ok(MessageEndpointOut {
                     endpoint_state: endpoint.state,
                     endpoint: endpoint.into(),
-                    progress: Progress::from(&delivery),
+                    progress: Progress::of(&delivery, statuses),
                 })
             },
         )

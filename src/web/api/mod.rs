@@ -18,6 +18,7 @@ mod publish;
 mod replays;
 mod route;
 mod routes;
+mod sdk;
 mod search;
 mod spelling;
 mod tasks;
@@ -25,9 +26,10 @@ mod two_names;
 
 use self::call::Call;
 use self::route::{Access, Handler, Route};
+use self::sdk::SdkVersion;
 use super::class::{Class, Demand};
 use super::http::{Request, Response, bearer_token};
-use super::router::Router;
+use super::router::{Params, Router};
 use super::scope::Scope;
 use crate::actions::{Engine, access};
 use crate::domain::access::{Caller, Role};
@@ -55,6 +57,12 @@ impl Api {
 
     fn dispatch(&self, engine: &Engine, request: &Request) -> Result<Response> {
         let (route, params) = self.router.find(request)?;
+        let response = Api::handle(engine, request, route, params)?;
+        let is_bare = route.is_bare_before.is_some_and(|first| SdkVersion::of(request).is_some_and(|sdk| sdk < first));
+        Ok(if is_bare && response.status == 200 { Response::empty(204) } else { response })
+    }
+
+    fn handle(engine: &Engine, request: &Request, route: &Route, params: Params) -> Result<Response> {
         let (access, handler) = match route.handler {
             Handler::Public(handler) => return handler(engine),
             Handler::Guarded(access, handler) => (access, handler),

@@ -76,7 +76,8 @@ impl MessageIn<'_> {
         refuse_unless_empty("tags", &self.tags, "tags")?;
         check_retention("payloadRetentionPeriod", self.payload_retention_period, DAY, config)?;
         check_retention("payloadRetentionHours", self.payload_retention_hours, HOUR, config)?;
-        let labels = Labels { event_type: self.event_type, uid: self.event_id, channels: self.channels };
+        let channels = self.channels.filter(|channels| !channels.is_empty());
+        let labels = Labels { event_type: self.event_type, uid: self.event_id, channels };
         labels.check()?;
         let mut payload = json_payload(self.payload, config)?;
         if let Some(params) = self.transformations_params {

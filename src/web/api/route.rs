@@ -3,6 +3,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::call::Call;
+use super::sdk::SdkVersion;
 use crate::actions::Engine;
 use crate::domain::error::Result;
 use crate::web::class::Class;
@@ -38,6 +39,8 @@ pub struct Route {
     pub query: Vec<&'static str>,
     pub body: Option<SchemaOf>,
     pub replies: Vec<(u16, Option<SchemaOf>)>,
+    /// Svix's SDKs before this version get a 204 for a 200.
+    pub is_bare_before: Option<SdkVersion>,
 }
 
 impl Route {
@@ -51,6 +54,7 @@ impl Route {
             query: Vec::new(),
             body: None,
             replies: Vec::new(),
+            is_bare_before: None,
         }
     }
 
@@ -71,6 +75,10 @@ impl Route {
     pub fn gives<T: JsonSchema>(mut self, status: u16) -> Route {
         self.replies.push((status, Some(SchemaGenerator::subschema_for::<T>)));
         self
+    }
+
+    pub fn gives_nothing_to_sdks_before(self, version: SdkVersion) -> Route {
+        Route { is_bare_before: Some(version), ..self.gives_plain(204) }
     }
 
     /// A reply that is not JSON, or has no body.

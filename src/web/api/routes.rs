@@ -6,6 +6,7 @@ use super::call::Call;
 use super::list::List;
 use super::route::Access::{Admin, Anyone, Manage, Publish, Read};
 use super::route::{Access, Handler, Route};
+use super::sdk::SdkVersion;
 use super::{
     admin, apps, auth, deliveries, endpoint_connection, endpoint_secrets, endpoints, event_types, events, metrics,
     openapi, publish, replays, tasks,
@@ -28,8 +29,8 @@ fn under(base: &str, target: &'static str, handler: Handler, summary: &'static s
 }
 
 pub fn all() -> Vec<Route> {
-    let customers = endpoint_routes("/app/{app}/endpoint", Read, Manage);
-    let operational = endpoint_routes("/operational-webhook/endpoint", Admin, Admin);
+    let customers = endpoint_routes("/app/{app}/endpoint", Read, Manage, SdkVersion::READS_ROTATED_SECRET);
+    let operational = endpoint_routes("/operational-webhook/endpoint", Admin, Admin, SdkVersion::BEYOND_ALL);
     [app_routes(), customers, operational, event_routes(), replay_routes(), event_type_routes(), operator_routes()]
         .into_iter()
         .flatten()
@@ -59,7 +60,7 @@ fn app_routes() -> Vec<Route> {
 }
 
 #[rustfmt::skip]
-fn endpoint_routes(base: &str, read: Access, manage: Access) -> Vec<Route> {
+fn endpoint_routes(base: &str, read: Access, manage: Access, reads_rotation: SdkVersion) -> Vec<Route> {
     use {endpoint_connection::*, endpoint_secrets::*, endpoints::*};
     let route = |target, access, handler, summary| under(base, target, Handler::Guarded(access, handler), summary);
     vec![
@@ -74,7 +75,7 @@ fn endpoint_routes(base: &str, read: Access, manage: Access) -> Vec<Route> {
         route("DELETE /{endpoint}", manage, delete, "Delete an endpoint").gives_plain(204),
         route("GET /{endpoint}/secret", manage, get_secret, "Get the signing secret").gives::<SecretOut>(200),
         route("POST /{endpoint}/secret/rotate", manage, rotate, "Rotate the signing secret")
-            .takes::<RotateIn>().gives::<SecretOut>(200),
+            .takes::<RotateIn>().gives::<SecretOut>(200).gives_nothing_to_sdks_before(reads_rotation),
         route("GET /{endpoint}/headers", read, get_headers, "Get custom headers").gives::<HeadersOut>(200),
         route("PUT /{endpoint}/headers", manage, put_headers, "Replace custom headers")
             .takes::<HeadersIn>().gives_plain(204),
@@ -92,7 +93,7 @@ fn endpoint_routes(base: &str, read: Access, manage: Access) -> Vec<Route> {
         route("PUT /{endpoint}/ca", manage, put_ca, "Set or clear the endpoint's trusted certificates")
             .takes::<CaIn>().gives_plain(204),
         route("GET /{endpoint}/msg", read, deliveries::log, "List an endpoint's deliveries")
-            .class(Class::Search).query(PAGE).query(FILTER).query("status state")
+            .class(Class::Search).query(PAGE).query(FILTER).query("status state expanded_statuses")
             .gives::<List<deliveries::EndpointMessageOut>>(200),
         route("GET /{endpoint}/stats", read, deliveries::stats, "Count deliveries by status")
             .class(Class::Search).query("since until").gives::<deliveries::StatsOut>(200),
@@ -116,7 +117,7 @@ fn event_routes() -> Vec<Route> {
         route("POST /app/{app}/msg/expunge-all-contents", Admin, expunge_all, "Erase all payloads and replies")
             .gives::<tasks::TaskOut>(202),
         route("GET /app/{app}/msg/{msg}/endpoint", Read, destinations, "List where an event went")
-            .query(PAGE).gives::<List<MessageEndpointOut>>(200),
+            .query(PAGE).query("expanded_statuses").gives::<List<MessageEndpointOut>>(200),
         route("GET /app/{app}/attempt/endpoint/{endpoint}", Read, attempts_by_endpoint, "List an endpoint's attempts")
             .class(Class::Search).query(PAGE).query(FILTER).query("status status_code_class with_msg")
             .gives::<List<AttemptOut>>(200),
@@ -174,7 +175,7 @@ fn operator_routes() -> Vec<Route> {
     let public = |target, handler, summary| under("", target, Handler::Public(handler), summary);
     vec![
         public("GET /health", health, "Check that events can be stored and sent")
-            .class(Class::Health).gives::<HealthOut>(200),
+            .class(Class::Health).gives::<HealthOut>(200).gives_nothing_to_sdks_before(SdkVersion::BEYOND_ALL),
         public("GET /health/ping", |_| Ok(Response::empty(204)), "Check that the server answers")
             .class(Class::Health).gives_plain(204),
         public("GET /openapi.json", |_| Response::json(200, &openapi::document(&all())), "Get this document")

@@ -24,8 +24,8 @@ const BODY_LIMIT: Duration = Duration::from_secs(60);
 /// Clients that retry at once would otherwise keep the gate too busy with refusals to accept anything.
 const SHED_DELAY: Duration = Duration::from_millis(100);
 /// The only headers that handlers read.
-const PASSED_HEADERS: [&str; 7] =
-    ["authorization", "idempotency-key", "cookie", "origin", "sec-fetch-site", "sec-fetch-dest", "host"];
+const PASSED_HEADERS: [&str; 8] =
+    ["user-agent", "authorization", "idempotency-key", "cookie", "origin", "sec-fetch-site", "sec-fetch-dest", "host"];
 
 pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Response<Full<Bytes>> {
     let (mut head, body) = request.into_parts();
