@@ -61,7 +61,7 @@ fn a_bad_setting_names_the_key_and_what_is_expected() {
         ("delivery.timeout = “5s”", "curly quote"),
         ("[mail]\npublic_url = 'https://example.com'", "above the first [section]"),
         ("delivery.workers = 0", "delivery.workers (in test.toml): expected a whole number from 1"),
-        ("delivery.workers = 600", "must not exceed delivery.max_workers"),
+        ("delivery.workers = 4000", "must not exceed delivery.max_workers"),
         ("delivery.jitter = 2", "from 0 to 1"),
         ("delivery.envelope = 'maybe'", "true or false"),
         ("headers.id = ['content-length']", "headers.id"),

@@ -80,7 +80,7 @@ pub fn verify(visit: &Visit) -> Result<Response> {
         section.card {
             header { h2 { "A good receiver" } }
             div.body { ul {
-                li { "CallersToWake with a 2xx status within " (timeout) ", and does the work afterwards." }
+                li { "Answers with a 2xx status within " (timeout) ", and does the work afterwards." }
                 li { "Skips IDs that it has seen. An event can arrive twice." }
                 li { "Expects any order. It compares a timestamp in the payload, or fetches the record." }
                 li { "Trusts the signature, not the sender's address." }
