@@ -10,6 +10,8 @@ use crate::domain::ids::Seq;
 
 /// An answer within this time is quick.
 const QUICK_LIMIT: Duration = Duration::from_millis(250);
+/// If one of an endpoint's requests in flight ends sooner than this on average, its next one can wait for that.
+const WORTH_A_CONNECTION: Duration = Duration::from_millis(5);
 /// How long an endpoint rests after we lacked the means to call it.
 const DEFERRAL: Duration = Duration::from_millis(500);
 /// A throttled request that starts this late does not push the following ones back.
@@ -32,8 +34,7 @@ pub struct Flow<Job> {
     pub in_flight: usize,
     bulk_in_flight: usize,
     pub standing: Standing,
-    /// How long it may stay silent with requests in flight, and keep its standing.
-    patience: Duration,
+    answer_time: Duration,
     /// When it becomes unproven again.
     pub lapses_at: Option<Instant>,
     /// Between requests, from the throttle.
@@ -50,7 +51,7 @@ impl<Job: Schedulable> Flow<Job> {
             in_flight: 0,
             bulk_in_flight: 0,
             standing: Standing::Unproven,
-            patience: QUICK_LIMIT,
+            answer_time: Duration::ZERO,
             lapses_at: None,
             gap: Duration::ZERO,
             not_before: None,
@@ -85,17 +86,24 @@ impl<Job: Schedulable> Flow<Job> {
         if self.standing == Standing::TimedOut { self.in_flight } else { self.in_flight.saturating_sub(1) }
     }
 
+    /// How long it may stay silent with requests in flight, and keep its standing.
+    fn patience(&self) -> Duration {
+        QUICK_LIMIT.max(2 * self.answer_time)
+    }
+
     /// High while it keeps up with its new events. A bulk replay is never news.
     pub fn freshness(&self) -> Seq {
         let next_in = |lane: Lane| self.ready[lane as usize].front().map(Job::seq);
         let test = next_in(Lane::Test).map(|_| Seq(i64::MAX));
-        test.or(next_in(Lane::Retry).max(next_in(Lane::First))).unwrap_or_default()
+        let needs_another = self.answer_time >= WORTH_A_CONNECTION * self.in_flight as u32;
+        let news = next_in(Lane::Retry).max(next_in(Lane::First)).filter(|_| needs_another);
+        test.or(news).unwrap_or_default()
     }
 
     pub fn start(&mut self, lane: Lane, now: Instant) -> Option<Job> {
         let job = self.ready[lane as usize].pop_front()?;
         if self.in_flight == 0 && matches!(self.standing, Standing::Quick | Standing::Slow) {
-            self.lapses_at = Some(now + self.patience);
+            self.lapses_at = Some(now + self.patience());
         }
         self.in_flight += 1;
         self.bulk_in_flight += usize::from(lane == Lane::Bulk);
@@ -111,8 +119,8 @@ impl<Job: Schedulable> Flow<Job> {
         match pace {
             Pace::Answered { after } => {
                 self.standing = if after < QUICK_LIMIT { Standing::Quick } else { Standing::Slow };
-                self.patience = QUICK_LIMIT.max(2 * after);
-                self.lapses_at = Some(now + self.patience);
+                self.answer_time = after;
+                self.lapses_at = Some(now + self.patience());
             }
             Pace::TimedOut => {
                 self.standing = Standing::TimedOut;

@@ -184,7 +184,8 @@ impl<Job: Schedulable> Scheduler<Job> {
         let is_backlog = now.duration_since(job.due_since()) > BACKLOG_AGE;
         // The reserve is there for news.
         self.took_freshest = self.workers.is_crowded() || (is_backlog && !self.took_freshest);
-        if self.took_freshest { self.turns.freshest(&self.workers) } else { Some(longest_waiting) }
+        let freshest = self.took_freshest.then(|| self.turns.freshest(&self.workers)).flatten();
+        freshest.or(Some(longest_waiting))
     }
 
     fn next_ticket(&mut self) -> u64 {

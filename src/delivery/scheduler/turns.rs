@@ -67,7 +67,11 @@ impl Turns {
     }
 
     pub fn freshest(&self, workers: &Workers) -> Option<EndpointId> {
-        self.open_tiers(workers).filter_map(|tier| self.by_freshness[tier.index()].last()).max().map(|(_, id)| *id)
+        self.open_tiers(workers)
+            .filter_map(|tier| self.by_freshness[tier.index()].last())
+            .max()
+            .filter(|(freshness, _)| *freshness > Seq::default())
+            .map(|(_, id)| *id)
     }
 
     pub fn waiting_in(&self, tier: Tier) -> usize {
