@@ -2,6 +2,7 @@
 
 use maud::{DOCTYPE, Markup, html};
 
+use super::answers::{TICKET_PARAM, mark_forms};
 use super::widgets::{Tone, notice, pager};
 use super::{Visit, assets};
 use crate::config::Config;
@@ -72,11 +73,26 @@ impl<'a> Frame<'a> {
                         }
                         div.who { (self.corner) }
                     } }
+                    @if self.refresh_url.is_some() { (stale_notices()) }
                     main #content .narrow[self.width == Width::Narrow] .door[self.width == Width::Door] { (content) }
                 }
             }
         };
-        Response::new(status, "text/html; charset=utf-8", page.into_string())
+        Response::new(status, "text/html; charset=utf-8", mark_forms(&page.0))
+    }
+}
+
+/// The script shows one of these when it cannot refresh the page.
+fn stale_notices() -> Markup {
+    let stale = |id, why| {
+        let body = html! { p { (why) " What you see is from " span data-refreshed {} "." } };
+        let reload = html! { a.button href="" { "Reload" } };
+        html! { aside.stale #(id) hidden { (notice(Tone::Bad, "This page is out of date.", body, reload)) } }
+    };
+    html! {
+        (stale("unreachable", "The server does not answer. This page keeps trying."))
+        (stale("signed-out", "Your link or sign-in has ended."))
+        (stale("gone", "What it shows no longer exists."))
     }
 }
 
@@ -89,7 +105,7 @@ impl Visit<'_> {
 
     /// This page with one value of its query replaced.
     pub fn link_with(&self, name: &str, value: Option<&str>) -> String {
-        format!("{}?{}", self.page_path(), self.query().without(&["done", "test"]).encode_with(name, value))
+        format!("{}?{}", self.page_path(), self.query().without(&[TICKET_PARAM]).encode_with(name, value))
     }
 
     /// Links to the pages around `page`. `id` gives a row's iterator.
@@ -110,23 +126,12 @@ impl Visit<'_> {
 
     /// `None` for the answer to a form, which cannot be fetched again.
     pub fn refresh_url(&self) -> Option<String> {
-        (self.request.method != "POST").then(|| self.link_with("done", None))
+        (self.request.method != "POST").then(|| self.link_with(TICKET_PARAM, None))
     }
 
-    /// Confirms what a form just did. The address carries only a code, so that no link can put words on a page.
+    /// Confirms what a form just did.
     pub fn confirmation(&self) -> Markup {
-        let text = match self.query().text("done") {
-            Some("created") => "The endpoint was added. Send it a test event to see that it works.",
-            Some("saved") => "Your changes were saved.",
-            Some("connection") => "Your changes were saved. Send a test event to see that they work.",
-            Some("deleted") => "The endpoint was deleted.",
-            Some("on") => "The endpoint is on. New events are being sent to it.",
-            Some("rotated") => "The secret was rotated. Put the new one on your server.",
-            Some("retried") => "The next attempt was brought forward.",
-            Some("replayed") => "The event was queued again. This is its new delivery.",
-            _ => return html! {},
-        };
-        notice(Tone::Good, text, html! {}, html! {})
+        html! { @if let Some(message) = &self.message { div.stack #message { (message) } } }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The customer portal and the operator's console, rendered on the server. maud escapes all that is interpolated.
 
+mod answers;
 mod assets;
 mod chart;
 mod console;
@@ -11,6 +12,9 @@ mod widgets;
 
 use std::borrow::Cow;
 
+use maud::Markup;
+
+use self::answers::{Answers, done, done_with, redirect};
 use self::assets::Assets;
 use self::routes::Handler;
 use super::class::{Class, Demand};
@@ -40,6 +44,8 @@ pub struct Visit<'a> {
     /// The posted fields. Empty for a GET.
     pub form: Query,
     pub now: Time,
+    /// From the form that led here.
+    message: Option<Markup>,
 }
 
 impl Visit<'_> {
@@ -69,11 +75,8 @@ impl Visit<'_> {
     }
 }
 
-pub fn redirect(location: impl ToString) -> Response {
-    Response::empty(303).with("location", location)
-}
-
 pub struct Pages {
+    answers: Answers,
     router: Router<(Class, Handler)>,
     assets: Assets,
 }
@@ -83,7 +86,7 @@ impl Pages {
         let routes = routes::ALL
             .iter()
             .map(|(method, pattern, class, handler)| (*method, pattern.to_string(), (*class, *handler)));
-        Ok(Pages { router: Router::new(routes)?, assets: Assets::new(config)? })
+        Ok(Pages { answers: Answers::default(), router: Router::new(routes)?, assets: Assets::new(config)? })
     }
 
     pub fn demand(&self, method: &str, path: &str) -> Option<Demand> {
@@ -117,25 +120,29 @@ impl Pages {
         if request.method == "POST" {
             session::require_same_origin(&engine.config, request)?;
         }
-        let visit = |caller, params: Params| Visit {
-            engine,
-            request,
-            scope: Scope { caller, params },
-            form: Query::parse(&request.body),
-            now: engine.clock.now(),
+        let serve = |handle: fn(&Visit) -> Result<Response>, caller, params: Params| {
+            let visit = Visit {
+                engine,
+                request,
+                scope: Scope { caller, params },
+                form: Query::parse(&request.body),
+                now: engine.clock.now(),
+                message: self.answers.take_message(request),
+            };
+            if request.method == "POST" { self.answers.once(request, || handle(&visit)) } else { handle(&visit) }
         };
         match *handler {
             Handler::Asset => self.assets.get(params.get("file").unwrap_or_default()),
             Handler::Open(handle) => handle(engine, request, &params),
             Handler::Console(handle) => match session::operator(engine, request)? {
-                Some(caller) => handle(&visit(caller, params)),
+                Some(caller) => serve(handle, caller, params),
                 None => Ok(redirect("/console/sign-in")),
             },
             Handler::Read(handle) | Handler::Change(handle) => match session::customer(engine, request, &params)? {
                 Some(caller) if caller.is_read_only() && matches!(handler, Handler::Change(_)) => {
                     Err(Error::forbidden("This link is read-only. It cannot change anything or show secrets."))
                 }
-                Some(caller) => handle(&visit(caller, params)),
+                Some(caller) => serve(handle, caller, params),
                 None => portal::entry::signed_out(engine, request, &params),
             },
         }

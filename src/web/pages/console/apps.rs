@@ -13,7 +13,7 @@ use crate::domain::page::Page;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::*;
-use crate::web::pages::{Visit, redirect, refused};
+use crate::web::pages::{Visit, done, redirect, refused};
 use crate::web::query::Query;
 
 pub fn list(visit: &Visit) -> Result<Response> {
@@ -121,7 +121,7 @@ fn render_new(visit: &Visit, error: Option<&Error>) -> Result<Response> {
 pub fn create(visit: &Visit) -> Result<Response> {
     let profile = filled_in(AppProfile::named(""), &visit.form);
     match visit.write(|tx, _| apps::create(tx, profile)) {
-        Ok(app) => Ok(redirect(format!("/console/apps/{}", app.id))),
+        Ok(app) => Ok(done(format!("/console/apps/{}", app.id), "The app was created.")),
         Err(error) => refused(&error, render_new(visit, Some(&error))),
     }
 }
@@ -188,7 +188,7 @@ fn change(visit: &Visit, edit: impl FnOnce(AppProfile) -> AppProfile + Send + 's
         let profile = edit(app.profile.clone());
         apps::update(tx, app, profile, &scope.actor())
     });
-    changed.map(|app| redirect(format!("/console/apps/{}?done=saved", app.id)))
+    changed.map(|app| done(format!("/console/apps/{}", app.id), "Your changes were saved."))
 }
 
 pub fn update(visit: &Visit) -> Result<Response> {

@@ -9,7 +9,7 @@ use crate::domain::event::EventType;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::*;
-use crate::web::pages::{Visit, redirect, refused};
+use crate::web::pages::{Visit, done, refused};
 
 const SCHEMAS_PLACEHOLDER: &str = r#"{"1": {"type": "object", "examples": [{"id": "inv_1"}]}}"#;
 
@@ -72,7 +72,7 @@ pub fn save(visit: &Visit) -> Result<Response> {
         if editing.is_some() { event_types::save(tx, entry) } else { event_types::create(tx, entry) }
     });
     match saved {
-        Ok(_) => Ok(redirect("/console/event-types?done=saved")),
+        Ok(_) => Ok(done("/console/event-types", "Your changes were saved.")),
         Err(error) => refused(&error, render(visit, Some(&error))),
     }
 }

@@ -50,18 +50,17 @@ fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Ma
         refresh_url: visit.refresh_url(),
     };
     let content = html! {
-        @if let Some(since) = visit.read(|db, _| db.holds())?.on_hold_since() {
-            @let body = html! {
-                p { "Since " (since.for_people()) ". Events are accepted and kept, but nothing is sent." }
-            };
-            (notice(
-                Tone::Warn,
-                "Sending is on hold.",
-                body,
-                post_button("/console/hold", "resume", "primary", "Resume sending"),
-            ))
-        }
         (visit.confirmation())
+        div.stack #banner data-live="along" {
+            @if let Some(since) = visit.read(|db, _| db.holds())?.on_hold_since() {
+                // On the left, far from where the button that holds was.
+                @let body = html! {
+                    p { "Since " (since.for_people()) ". Events are accepted and kept, but nothing is sent." }
+                    (post_button("/console/hold", "resume", "primary", "Resume sending"))
+                };
+                (notice(Tone::Warn, "Sending is on hold.", body, html! {}))
+            }
+        }
         (content)
     };
     Ok(frame.render(200, content))

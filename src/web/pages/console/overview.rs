@@ -14,13 +14,14 @@ use crate::store::Db;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::*;
-use crate::web::pages::{Visit, chart, redirect};
+use crate::web::pages::{Visit, chart, done};
 
 const LISTED_ENDPOINTS: usize = 25;
 
 pub fn set_hold(visit: &Visit) -> Result<Response> {
-    status::set_hold(visit.engine, visit.form.text("to") == Some("hold"), &visit.scope.actor())
-        .map(|()| redirect("/console"))
+    let holds = visit.form.text("to") == Some("hold");
+    status::set_hold(visit.engine, holds, &visit.scope.actor())?;
+    Ok(done("/console", if holds { "You have put all sending on hold." } else { "Sending has resumed." }))
 }
 
 pub fn show(visit: &Visit) -> Result<Response> {
@@ -38,7 +39,7 @@ pub fn show(visit: &Visit) -> Result<Response> {
     let content = visit.read(|db, _| {
         Ok(html! {
             div.stack #figures data-live {
-                (heading(None, "Overview", verdict, hold))
+                (heading(None, "Overview", html! { span.verdict { (verdict) } }, hold))
                 @if let Err(error) = &health {
                     (notice(Tone::Bad, "The health check fails.", html! { p { (error.detail) } }, html! {}))
                 }

@@ -12,7 +12,7 @@ use crate::domain::time::{DAY, Time};
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::{Field, Tone, badge, form_refusal, heading};
-use crate::web::pages::{Visit, redirect, refused};
+use crate::web::pages::{Visit, done, refused};
 use crate::web::query::Query;
 
 const OAUTH: &str = "oauth";
@@ -32,7 +32,9 @@ pub fn save(visit: &Visit) -> Result<Response> {
         visit.write(move |tx, scope| connection::apply(tx, scope.endpoint(tx)?, change, &scope.actor()))
     });
     match saved {
-        Ok(endpoint) => Ok(redirect(endpoint_url(&endpoint, "?done=connection"))),
+        Ok(endpoint) => {
+            Ok(done(endpoint_url(&endpoint, ""), "Your changes were saved. Send a test event to see that they work."))
+        }
         Err(error) => refused(&error, render(visit, &before, Some(&error))),
     }
 }

@@ -13,7 +13,7 @@ use crate::store::Db;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::*;
-use crate::web::pages::{Visit, redirect, refused};
+use crate::web::pages::{Visit, done, refused};
 use crate::web::scope::Scope;
 
 /// Indenting can multiply a payload's size, so a larger one is shown as it is.
@@ -36,7 +36,10 @@ pub fn replay(visit: &Visit) -> Result<Response> {
         replay::one(tx, &endpoint, &delivery.event, &scope.caller)
     });
     match replayed {
-        Ok(id) => Ok(redirect(url(visit, format_args!("/deliveries/{id}?done=replayed")))),
+        Ok(id) => Ok(done(
+            url(visit, format_args!("/deliveries/{id}")),
+            "The event was queued again. This is its new delivery.",
+        )),
         Err(error) => refused(&error, render(visit, Some(&error))),
     }
 }
@@ -47,7 +50,7 @@ pub fn retry(visit: &Visit) -> Result<Response> {
         replay::retry_now(tx, &endpoint, &delivery, &scope.caller).map(|()| delivery.id)
     });
     match retried {
-        Ok(id) => Ok(redirect(url(visit, format_args!("/deliveries/{id}?done=retried")))),
+        Ok(id) => Ok(done(url(visit, format_args!("/deliveries/{id}")), "The next attempt was brought forward.")),
         Err(error) => refused(&error, render(visit, Some(&error))),
     }
 }

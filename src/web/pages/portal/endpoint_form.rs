@@ -12,7 +12,7 @@ use crate::domain::names::split_list;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::{Field, form_refusal, heading};
-use crate::web::pages::{Visit, redirect, refused};
+use crate::web::pages::{Visit, done, refused};
 use crate::web::query::Query;
 
 /// Stands for a value that is never read back. Sent in again, it keeps that value.
@@ -36,7 +36,9 @@ pub fn create(visit: &Visit) -> Result<Response> {
             })
         });
     match created {
-        Ok(endpoint) => Ok(redirect(endpoint_url(&endpoint, "?done=created"))),
+        Ok(endpoint) => {
+            Ok(done(endpoint_url(&endpoint, ""), "The endpoint was added. Send it a test event to see that it works."))
+        }
         Err(error) => refused(&error, render(visit, None, Some(&error))),
     }
 }
@@ -57,7 +59,7 @@ pub fn update(visit: &Visit) -> Result<Response> {
         })
     });
     match updated {
-        Ok(endpoint) => Ok(redirect(endpoint_url(&endpoint, "?done=saved"))),
+        Ok(endpoint) => Ok(done(endpoint_url(&endpoint, ""), "Your changes were saved.")),
         Err(error) => refused(&error, render(visit, Some(&before), Some(&error))),
     }
 }

@@ -10,37 +10,42 @@ use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::DeliveryId;
 use crate::domain::time::{counted, in_words};
+use crate::store::Tx;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::*;
-use crate::web::pages::{Visit, chart, redirect, refused};
+use crate::web::pages::{Visit, chart, done_with, refused};
+use crate::web::scope::Scope;
 
 pub fn show(visit: &Visit) -> Result<Response> {
     render(visit, None)
 }
 
 pub fn test(visit: &Visit) -> Result<Response> {
-    let tested = visit.write(|tx, scope| {
+    send_test(visit, |tx, scope| {
         let endpoint = scope.endpoint(tx)?;
         Ok((test_event::start(tx, &endpoint)?, endpoint))
-    });
-    let tested = tested
-        .and_then(|(id, endpoint)| test_event::await_result(visit.engine, endpoint.app_id, id).map(|_| (id, endpoint)));
-    match tested {
-        Ok((id, endpoint)) => Ok(redirect(endpoint_url(&endpoint, &format!("?test={id}")))),
-        Err(error) => refused(&error, render(visit, Some(&error))),
-    }
+    })
+    .or_else(|error| refused(&error, render(visit, Some(&error))))
+}
+
+/// Waits for the test that `start` queues, and leads to its endpoint's page with the result.
+pub fn send_test(
+    visit: &Visit,
+    start: impl FnOnce(&mut Tx, &Scope) -> Result<(DeliveryId, Endpoint)> + Send + 'static,
+) -> Result<Response> {
+    let (id, endpoint) = visit.write(start)?;
+    let attempt = test_event::await_result(visit.engine, endpoint.app_id, id)?;
+    let attempt = visit.scope.caller.view_attempt(attempt, &endpoint);
+    Ok(done_with(endpoint_url(&endpoint, ""), test_result(&attempt.exchange)))
 }
 
 pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
-    let (endpoint, test, chart, log) = visit.read(|db, scope| {
+    let (endpoint, chart, log) = visit.read(|db, scope| {
         let endpoint = scope.endpoint(db)?;
-        let test = visit.query().get::<DeliveryId>("test")?.map(|id| db.attempts_of(id)).transpose()?;
-        let test = test.and_then(|mut attempts| attempts.pop()).filter(|attempt| attempt.endpoint_id == endpoint.id);
-        let test = test.map(|attempt| scope.caller.view_attempt(attempt, &endpoint));
         let chart = chart::card(visit, db, "Deliveries", Some(endpoint.id), false)?;
         let log = delivery_log::card(visit, db, &endpoint)?;
-        Ok((endpoint, test, chart, log))
+        Ok((endpoint, chart, log))
     })?;
     let switch_url = endpoint_url(&endpoint, "/switch");
     let actions = html! {
@@ -62,7 +67,6 @@ pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
             (standing(visit, &endpoint))
         }
         (refusal(error))
-        @if let Some(test) = test { (test_result(&test.exchange)) }
         div.columns { (chart) (details(visit, &endpoint)) }
         (log)
     };

@@ -12,7 +12,7 @@ use crate::store::{Db, DeliveryFilter};
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::{delivery_badge, empty, endpoint_badge, heading, relative_time, success_rate};
-use crate::web::pages::{Visit, redirect, refused};
+use crate::web::pages::{Visit, done, refused};
 
 pub fn list(visit: &Visit) -> Result<Response> {
     let request = visit.query().page(false)?;
@@ -91,11 +91,13 @@ pub fn switch(visit: &Visit) -> Result<Response> {
         let has_missed = !tx.missed_event_rowids(endpoint.id, Span::ALL.rowids(), 1)?.is_empty();
         Ok((endpoint, has_missed))
     });
+    let sentence =
+        if turns_on { "The endpoint is on. New events are being sent to it." } else { "You have paused the endpoint." };
     match switched {
         Ok((endpoint, true)) if turns_on && may_replay_in_bulk(&visit.engine.config, &visit.scope.caller) => {
-            Ok(redirect(endpoint_url(&endpoint, "/catch-up?done=on")))
+            Ok(done(endpoint_url(&endpoint, "/catch-up"), sentence))
         }
-        Ok((endpoint, _)) => Ok(redirect(endpoint_url(&endpoint, if turns_on { "?done=on" } else { "" }))),
+        Ok((endpoint, _)) => Ok(done(endpoint_url(&endpoint, ""), sentence)),
         Err(error) => refused(&error, endpoint_page::render(visit, Some(&error))),
     }
 }
@@ -120,5 +122,5 @@ pub fn confirm_delete(visit: &Visit) -> Result<Response> {
 
 pub fn delete(visit: &Visit) -> Result<Response> {
     visit.write(|tx, scope| endpoints::delete(tx, scope.endpoint(tx)?, &scope.actor()))?;
-    Ok(redirect(url(visit, "?done=deleted")))
+    Ok(done(url(visit, ""), "The endpoint was deleted."))
 }

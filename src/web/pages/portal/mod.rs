@@ -43,24 +43,23 @@ fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Ma
         width,
         refresh_url: visit.refresh_url(),
     };
-    let content = html! {
-        @if !app.profile.api_access {
-            (notice(
-                Tone::Warn,
-                "API access is off for this account.",
-                html! { p { "No new events are accepted, and open deliveries are held." } },
-                html! {},
-            ))
-        } @else if holds.on_hold_since().is_some() {
-            (notice(
-                Tone::Warn,
-                "Sending is on hold for now.",
-                html! { p { "Events are kept, and go out when it resumes." } },
-                html! {},
-            ))
-        }
-        (visit.confirmation())
-        (content)
+    let banner = html! {
+    @if !app.profile.api_access {
+        (notice(
+            Tone::Warn,
+            "API access is off for this account.",
+            html! { p { "No new events are accepted, and open deliveries are held." } },
+            html! {},
+        ))
+    } @else if holds.on_hold_since().is_some() {
+        (notice(
+            Tone::Warn,
+            "Sending is on hold for now.",
+            html! { p { "Events are kept, and go out when it resumes." } },
+            html! {},
+        ))
+    }
     };
+    let content = html! { (visit.confirmation()) div.stack #banner data-live="along" { (banner) } (content) };
     Ok(frame.render(200, content))
 }

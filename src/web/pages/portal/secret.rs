@@ -10,7 +10,7 @@ use crate::domain::time::HOUR;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::{Field, copy_button, heading, refusal};
-use crate::web::pages::{Visit, redirect, refused};
+use crate::web::pages::{Visit, done, refused};
 
 const GRACE_CHOICES: [(u32, &str); 4] =
     [(24, "For 24 hours"), (1, "For 1 hour"), (168, "For 7 days"), (0, "Not at all")];
@@ -26,7 +26,9 @@ pub fn rotate(visit: &Visit) -> Result<Response> {
         endpoints::rotate_secret(tx, &mut endpoint, Secret::generate(), grace, &scope.actor()).map(|()| endpoint)
     });
     match rotated {
-        Ok(endpoint) => Ok(redirect(endpoint_url(&endpoint, "/secret?done=rotated"))),
+        Ok(endpoint) => {
+            Ok(done(endpoint_url(&endpoint, "/secret"), "The secret was rotated. Put the new one on your server."))
+        }
         Err(error) => refused(&error, render(visit, Some(&error))),
     }
 }
