@@ -26,6 +26,12 @@ pub fn digest(token: &str) -> TokenDigest {
     Sha256::digest(token).into()
 }
 
+/// Short, for telling whether something has changed.
+pub fn fingerprint(bytes: &[u8]) -> String {
+    const BYTES: usize = 9;
+    BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(bytes)[..BYTES])
+}
+
 word_enum!(Role { Admin = "admin", Publish = "publish" });
 
 #[derive(Clone, Debug)]

@@ -16,6 +16,10 @@ impl Query {
         Query(url::form_urlencoded::parse(encoded).into_owned().collect())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
         self.0.iter().filter(move |(each, _)| each == name).map(|(_, value)| value.trim())
     }

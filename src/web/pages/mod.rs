@@ -4,13 +4,12 @@ mod answers;
 mod assets;
 mod chart;
 mod console;
+mod edits;
 mod layout;
 mod portal;
 mod routes;
 mod session;
 mod widgets;
-
-use std::borrow::Cow;
 
 use maud::Markup;
 
@@ -69,9 +68,9 @@ impl Visit<'_> {
         !self.scope.caller.is_read_only()
     }
 
-    /// What was typed into a refused form, or else `stored`.
-    pub fn typed<'t>(&'t self, name: &str, stored: impl Into<Cow<'t, str>>) -> Cow<'t, str> {
-        if self.request.method == "POST" { self.form.text(name).unwrap_or_default().into() } else { stored.into() }
+    /// The posted fields if they are those of this one among a page's forms, which has a hidden field `part`.
+    pub fn form_of(&self, part: &str) -> Query {
+        if self.form.text("part") == Some(part) { self.form.clone() } else { Query::default() }
     }
 }
 

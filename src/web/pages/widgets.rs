@@ -236,6 +236,15 @@ impl Field<'_> {
         })
     }
 
+    pub fn checkbox(&self, value: &str) -> Markup {
+        html! {
+            label.choice {
+                input type="checkbox" name=(self.name) checked[!value.is_empty()];
+                span { (self.label) small { (self.help) } }
+            }
+        }
+    }
+
     /// Options are a value and a label.
     pub fn select(&self, chosen: &str, options: impl IntoIterator<Item = (String, String)>) -> Markup {
         self.around(html! {

@@ -11,6 +11,7 @@ use crate::domain::error::{Error, Result};
 use crate::domain::ids::EndpointId;
 use crate::domain::page::Page;
 use crate::web::http::Response;
+use crate::web::pages::edits::Edit;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::*;
 use crate::web::pages::{Visit, done, redirect, refused};
@@ -86,14 +87,24 @@ fn access_badge(profile: &AppProfile) -> Markup {
     if profile.api_access { badge(Tone::Good, "On") } else { badge(Tone::Bad, "Off") }
 }
 
+fn stored(profile: &AppProfile) -> Edit {
+    Edit::default()
+        .field("name", "Name", &profile.name)
+        .field("uid", "UID", profile.uid.as_deref().unwrap_or_default())
+        .field("adminEmails", "Admin emails", profile.admin_emails.join("\n"))
+}
+
 fn fields(visit: &Visit, profile: &AppProfile, error: Option<&Error>) -> Markup {
+    let edit = stored(profile);
+    let value = |name| edit.value(&visit.form, name);
     let field = |name, label, help| Field { name, label, help, error };
     html! {
-        (field("name", "Name", "").input("text", &visit.typed("name", &profile.name), ""))
+        (edit.basis(&visit.form))
+        (field("name", "Name", "").input("text", &value("name"), ""))
         (field("uid", "UID", "Your own ID for this customer. It works wherever the app's ID does.")
-            .input("text", &visit.typed("uid", profile.uid.as_deref().unwrap_or_default()), "Optional"))
+            .input("text", &value("uid"), "Optional"))
         (field("adminEmails", "Admin emails", "Told when an endpoint is failing or is turned off. One to a line.")
-            .textarea(&visit.typed("adminEmails", profile.admin_emails.join("\n")), 3, ""))
+            .textarea(&value("adminEmails"), 3, ""))
     }
 }
 
@@ -183,8 +194,10 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
 }
 
 fn change(visit: &Visit, edit: impl FnOnce(AppProfile) -> AppProfile + Send + 'static) -> Result<Response> {
-    let changed = visit.write(|tx, scope| {
+    let form = visit.form.clone();
+    let changed = visit.write(move |tx, scope| {
         let app = scope.app(tx)?;
+        stored(&app.profile).check(&form)?;
         let profile = edit(app.profile.clone());
         apps::update(tx, app, profile, &scope.actor())
     });

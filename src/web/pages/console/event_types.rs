@@ -7,6 +7,7 @@ use crate::actions::event_types;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::EventType;
 use crate::web::http::Response;
+use crate::web::pages::edits::{Edit, tick};
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::*;
 use crate::web::pages::{Visit, done, refused};
@@ -53,6 +54,15 @@ pub fn edit(visit: &Visit) -> Result<Response> {
     render(visit, None)
 }
 
+fn stored(entry: &EventType) -> Edit {
+    Edit::default()
+        .field("description", "Description", &entry.description)
+        .field("groupName", "Group", entry.group_name.as_deref().unwrap_or_default())
+        .field("schemas", "Schemas", entry.schemas.as_ref().map_or(String::new(), |schemas| format!("{schemas:#}")))
+        .field("deprecated", "Deprecated", tick(entry.deprecated))
+        .field("archived", "Archived", tick(entry.archived))
+}
+
 pub fn save(visit: &Visit) -> Result<Response> {
     let (form, editing) = (visit.form.clone(), visit.query().text("name").map(String::from));
     let saved = visit.write(move |tx, _| {
@@ -60,6 +70,7 @@ pub fn save(visit: &Visit) -> Result<Response> {
             || Ok(EventType::blank(form.text("name").unwrap_or_default(), tx.now)),
             |name| tx.event_type(name),
         )?;
+        stored(&base).check(&form)?;
         let schemas = form.text("schemas").map(serde_json::from_str).transpose();
         let entry = EventType {
             description: form.text("description").unwrap_or_default().into(),
@@ -81,33 +92,24 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let editing = visit.query().text("name");
     let entry =
         editing.map_or_else(|| Ok(EventType::blank("", visit.now)), |name| visit.read(|db, _| db.event_type(name)))?;
-    let (title, field) = (editing.unwrap_or("Add event type"), |name, label, help| Field { name, label, help, error });
-    let choices = [
-        ("deprecated", entry.deprecated, "Deprecated", "Still listed, with a warning."),
-        ("archived", entry.archived, "Archived", "No longer listed. Existing subscriptions go on."),
-    ];
+    let title = editing.unwrap_or("Add event type");
+    let edit = stored(&entry);
+    let value = |name| edit.value(&visit.form, name);
+    let field = |name, label, help| Field { name, label, help, error };
     let content = html! {
         (heading(Some(("/console/event-types", "Event types")), title, "", html! {}))
         (form_refusal(error))
         form.card method="post" action={ "/console/event-types/edit?name=" (entry.name) } {
             div.body {
-                @if editing.is_none() {
-                    (field("name", "Name", "").input("text", &visit.typed("name", ""), "invoice.paid"))
-                }
-                (field("description", "Description", "")
-                    .textarea(&visit.typed("description", &entry.description), 2, ""))
-                @let group = visit.typed("groupName", entry.group_name.as_deref().unwrap_or_default());
-                (field("groupName", "Group", "").input("text", &group, "Optional"))
-                @let schemas = entry.schemas.as_ref().map_or(String::new(), |schemas| format!("{schemas:#}"));
-                @let help = "A JSON Schema for each version. The portal shows the first example of version 1.";
-                (field("schemas", "Schemas", help).textarea(&visit.typed("schemas", schemas), 10, SCHEMAS_PLACEHOLDER))
-                @for (name, is_set, label, help) in choices {
-                    label.choice {
-                        input type="checkbox" name=(name)
-                            checked[!visit.typed(name, if is_set { "on" } else { "" }).is_empty()];
-                        span { (label) small { (help) } }
-                    }
-                }
+                (edit.basis(&visit.form))
+                @if editing.is_none() { (field("name", "Name", "").input("text", &value("name"), "invoice.paid")) }
+                (field("description", "Description", "").textarea(&value("description"), 2, ""))
+                (field("groupName", "Group", "").input("text", &value("groupName"), "Optional"))
+                @let help = "A JSON Schema for each version. The portal shows the fields and examples of version 1.";
+                (field("schemas", "Schemas", help).textarea(&value("schemas"), 10, SCHEMAS_PLACEHOLDER))
+                (field("deprecated", "Deprecated", "Still listed, with a warning.").checkbox(&value("deprecated")))
+                (field("archived", "Archived", "No longer listed. Existing subscriptions go on.")
+                    .checkbox(&value("archived")))
             }
             footer { button.primary { "Save" } }
         }

@@ -4,12 +4,14 @@ use maud::{Markup, html};
 
 use super::{endpoint_url, page};
 use crate::actions::connection::{self, Change};
+use crate::domain::access::Caller;
 use crate::domain::certificates::{Facts, Trusted};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{Error, Result};
 use crate::domain::oauth::{AuthMethod, OAuth};
 use crate::domain::time::{DAY, Time};
 use crate::web::http::Response;
+use crate::web::pages::edits::Edit;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::{Field, Tone, badge, form_refusal, heading};
 use crate::web::pages::{Visit, done, refused};
@@ -29,13 +31,42 @@ pub fn show(visit: &Visit) -> Result<Response> {
 pub fn save(visit: &Visit) -> Result<Response> {
     let before = visit.read(|db, scope| scope.endpoint(db))?;
     let saved = posted_change(visit, &before).and_then(|change| {
-        visit.write(move |tx, scope| connection::apply(tx, scope.endpoint(tx)?, change, &scope.actor()))
+        let form = visit.form.clone();
+        visit.write(move |tx, scope| {
+            let endpoint = scope.endpoint(tx)?;
+            stored(form.text("part").unwrap_or_default(), &endpoint, &scope.caller).check(&form)?;
+            connection::apply(tx, endpoint, change, &scope.actor())
+        })
     });
     match saved {
         Ok(endpoint) => {
             Ok(done(endpoint_url(&endpoint, ""), "Your changes were saved. Send a test event to see that they work."))
         }
-        Err(error) => refused(&error, render(visit, &before, Some(&error))),
+        Err(error) => refused(&error, render(visit, &visit.read(|db, scope| scope.endpoint(db))?, Some(&error))),
+    }
+}
+
+fn stored(part: &str, endpoint: &Endpoint, caller: &Caller) -> Edit {
+    let oauth = caller.view_oauth(endpoint);
+    let of_oauth = |read: fn(&OAuth) -> String| oauth.as_deref().map(read).unwrap_or_default();
+    let param_lines =
+        |oauth: &OAuth| oauth.extra_params.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+    match part {
+        OAUTH => Edit::default()
+            .field("tokenUrl", "Token URL", of_oauth(|oauth| oauth.token_url.clone()))
+            .field("clientId", "Client ID", of_oauth(|oauth| oauth.client_id.clone()))
+            .field("authMethod", "Send them", of_oauth(|oauth| oauth.auth_method.to_string()))
+            .field("scopes", "Scopes", of_oauth(|oauth| oauth.scopes.join(" ")))
+            .field("extraParams", "Extra parameters", of_oauth(param_lines)),
+        IDENTITY => {
+            let identity = endpoint.credentials.identity.as_ref();
+            let described = identity.map(|each| format!("{}, until {}", each.subject, each.expires_at.for_people()));
+            Edit::default().field("certificate", "Client certificate", described.unwrap_or_default())
+        }
+        _ => {
+            let pem = endpoint.profile.options.trusted.as_ref().map(Trusted::as_pem);
+            Edit::default().field("cert", "Certificates to trust", pem.unwrap_or_default())
+        }
     }
 }
 
@@ -109,18 +140,23 @@ impl Forms<'_> {
         Field { name, label, help, error: self.error }
     }
 
-    /// What was typed, if it was this part's form that was refused.
-    fn value(&self, part: &str, name: &str, stored: Option<String>) -> String {
-        let typed =
-            (self.visit.form.text("part") == Some(part)).then(|| self.visit.form.text(name).unwrap_or_default());
-        typed.map(String::from).or(stored).unwrap_or_default()
+    fn edit(&self, part: &str) -> Edit {
+        stored(part, self.endpoint, &self.visit.scope.caller)
+    }
+
+    fn value(&self, part: &str, name: &str) -> String {
+        self.edit(part).value(&self.visit.form_of(part), name)
     }
 
     fn card(&self, part: &str, title: &str, save_label: &str, is_set: bool, fields: Markup) -> Markup {
         html! {
             form.card #(part) method="post" action=(endpoint_url(self.endpoint, "/connection")) autocomplete="off" novalidate {
                 header { h2 { (title) } @if is_set { (badge(Tone::Good, "In use")) } }
-                div.body { input type="hidden" name="part" value=(part); (fields) }
+                div.body {
+                    input type="hidden" name="part" value=(part);
+                    (self.edit(part).basis(&self.visit.form_of(part)))
+                    (fields)
+                }
                 footer {
                     button.primary { (save_label) }
                     @if is_set { button name="remove" value="yes" { "Remove" } }
@@ -131,28 +167,26 @@ impl Forms<'_> {
 
     fn oauth(&self) -> Markup {
         let stored = self.visit.scope.caller.view_oauth(self.endpoint);
-        let value = |name, read: fn(&OAuth) -> String| self.value(OAUTH, name, stored.as_deref().map(read));
-        let param_lines =
-            |oauth: &OAuth| oauth.extra_params.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+        let value = |name| self.value(OAUTH, name);
         let secret_help = if stored.is_some() { "Leave it empty to keep it." } else { "It is never shown again." };
         let methods = METHODS.map(|(method, label)| (method.to_string(), label.into()));
         let fields = html! {
             p.muted { "Each request carries a bearer token, fetched from your issuer with the client credentials grant." }
             (self.field("tokenUrl", "Token URL", "")
-                .input("url", &value("tokenUrl", |oauth| oauth.token_url.clone()), "https://id.example.com/oauth/token"))
+                .input("url", &value("tokenUrl"), "https://id.example.com/oauth/token"))
             div.pair {
                 (self.field("clientId", "Client ID", "")
-                    .input("text", &value("clientId", |oauth| oauth.client_id.clone()), ""))
+                    .input("text", &value("clientId"), ""))
                 (self.field("clientSecret", "Client secret", secret_help).input("password", "", ""))
             }
             div.pair {
                 (self.field("authMethod", "Send them", "")
-                    .select(&value("authMethod", |oauth| oauth.auth_method.to_string()), methods))
+                    .select(&value("authMethod"), methods))
                 (self.field("scopes", "Scopes", "Separated by spaces.")
-                    .input("text", &value("scopes", |oauth| oauth.scopes.join(" ")), "Optional"))
+                    .input("text", &value("scopes"), "Optional"))
             }
             (self.field("extraParams", "Extra parameters", "One to a line.")
-                .textarea(&value("extraParams", param_lines), 2, "audience=https://api.example.com"))
+                .textarea(&value("extraParams"), 2, "audience=https://api.example.com"))
         };
         self.card(OAUTH, "OAuth 2", "Save OAuth", stored.is_some(), fields)
     }
@@ -172,7 +206,7 @@ impl Forms<'_> {
 
     fn trusted(&self) -> Markup {
         let stored = self.endpoint.profile.options.trusted.as_ref();
-        let pem = self.value(TRUSTED, "cert", stored.map(Trusted::as_pem).map(String::from));
+        let pem = self.value(TRUSTED, "cert");
         // One that was pasted here by mistake must not be sent back.
         let pem = if pem.to_ascii_uppercase().contains("PRIVATE KEY") { "" } else { &pem };
         let fields = html! {

@@ -4,12 +4,14 @@ use maud::{Markup, html};
 
 use super::{endpoint_url, page, url};
 use crate::actions::endpoints::{self, Draft};
+use crate::domain::access::Caller;
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::EventType;
 use crate::domain::headers::{CustomHeaders, HeaderRules};
 use crate::domain::names::split_list;
 use crate::web::http::Response;
+use crate::web::pages::edits::Edit;
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::{Field, form_refusal, heading};
 use crate::web::pages::{Visit, done, refused};
@@ -54,13 +56,14 @@ pub fn update(visit: &Visit) -> Result<Response> {
     let updated = url.and_then(|url| {
         visit.write(move |tx, scope| {
             let endpoint = scope.endpoint(tx)?;
+            stored(Some(&endpoint), &tx.all_event_types(false)?, &scope.caller).check(&form)?;
             let draft = fill_in(Draft::of(&endpoint), url, &form, &tx.config.headers)?;
             endpoints::update(tx, endpoint, draft, &scope.actor())
         })
     });
     match updated {
         Ok(endpoint) => Ok(done(endpoint_url(&endpoint, ""), "Your changes were saved.")),
-        Err(error) => refused(&error, render(visit, Some(&before), Some(&error))),
+        Err(error) => refused(&error, render(visit, Some(&visit.read(|db, scope| scope.endpoint(db))?), Some(&error))),
     }
 }
 
@@ -96,22 +99,35 @@ fn parse_headers(text: &str, stored: &CustomHeaders, rules: &HeaderRules) -> Res
     CustomHeaders::checked(lines.map(parse_line).collect::<Result<Vec<_>>>()?, rules)
 }
 
-fn render(visit: &Visit, endpoint: Option<&Endpoint>, error: Option<&Error>) -> Result<Response> {
+fn stored(endpoint: Option<&Endpoint>, catalogue: &[EventType], caller: &Caller) -> Edit {
     let profile = endpoint.map(|endpoint| endpoint.profile.clone()).unwrap_or_default();
-    let catalogue = visit.read(|db, _| db.all_event_types(false))?;
-    let subscribed = profile.subscription.event_types.unwrap_or_default();
-    let (listed, typed): (Vec<_>, Vec<_>) =
+    let mut subscribed = profile.subscription.event_types.unwrap_or_default();
+    subscribed.sort();
+    let (listed, unlisted): (Vec<_>, Vec<_>) =
         subscribed.into_iter().partition(|name| catalogue.iter().any(|entry| entry.name == *name));
-    let picked = if error.is_some() { visit.form.all("picked").map(String::from).collect() } else { listed };
     let header_lines: String = endpoint
         .into_iter()
-        .flat_map(|endpoint| visit.scope.caller.view_headers(endpoint))
+        .flat_map(|endpoint| caller.view_headers(endpoint))
         .map(|(name, value)| format!("{name}: {}\n", value.unwrap_or(HIDDEN_VALUE)))
         .collect();
-    let channels = visit.typed("channels", profile.subscription.channels.unwrap_or_default().join(", "));
-    let throttle =
-        visit.typed("throttleRate", profile.options.throttle_per_s.map_or(String::new(), |per_s| per_s.to_string()));
+    let throttle = profile.options.throttle_per_s.map_or(String::new(), |per_s| per_s.to_string());
+    Edit::default()
+        .field("url", "URL", profile.url)
+        .field("description", "Description", profile.options.description)
+        .field("picked", "Event types", listed.join("\n"))
+        .field("eventTypes", "Other event types", unlisted.join(", "))
+        .field("headers", "Custom headers", header_lines)
+        .field("channels", "Channels", profile.subscription.channels.unwrap_or_default().join(", "))
+        .field("throttleRate", "Requests a second", throttle)
+}
 
+fn render(visit: &Visit, endpoint: Option<&Endpoint>, error: Option<&Error>) -> Result<Response> {
+    let catalogue = visit.read(|db, _| db.all_event_types(false))?;
+    let edit = stored(endpoint, &catalogue, &visit.scope.caller);
+    let value = |name| edit.value(&visit.form, name);
+    let picked: Vec<_> = value("picked").lines().map(String::from).collect();
+    let channels = value("channels");
+    let throttle = value("throttleRate");
     let field = |name, label, help| Field { name, label, help, error };
     let (title, back) = match endpoint {
         Some(endpoint) => ("Edit endpoint", endpoint_url(endpoint, "")),
@@ -123,24 +139,25 @@ fn render(visit: &Visit, endpoint: Option<&Endpoint>, error: Option<&Error>) -> 
         (form_refusal(error))
         form.card method="post" action=(visit.request.path) novalidate {
             div.body {
+                @if endpoint.is_some() { (edit.basis(&visit.form)) }
                 (field("url", "URL", "Events are sent here as POST requests.")
-                    .input("url", &visit.typed("url", &profile.url), "https://example.com/webhooks"))
+                    .input("url", &value("url"), "https://example.com/webhooks"))
                 (field("description", "Description", "")
-                    .input("text", &visit.typed("description", &profile.options.description), "Optional"))
+                    .input("text", &value("description"), "Optional"))
                 (catalogue_choices(&catalogue, &picked))
                 (field(
                     "eventTypes",
                     types_label,
                     "Separated by commas. invoice.* matches all that begin so. With none at all, every event is sent.",
                 )
-                    .input("text", &visit.typed("eventTypes", typed.join(", ")), ""))
+                    .input("text", &value("eventTypes"), ""))
                 (field(
                     "headers",
                     "Custom headers",
                     "One to a line. Values of Authorization, Cookie and names with token, key or secret are hidden \
                      once saved.",
                 )
-                    .textarea(&visit.typed("headers", header_lines), 3, "Authorization: Bearer …"))
+                    .textarea(&value("headers"), 3, "Authorization: Bearer …"))
                 details open[!channels.is_empty() || !throttle.is_empty()] {
                     summary { "Channels and rate limit" }
                     div.pair {
