@@ -1,5 +1,7 @@
 //! The delivery log. Reads see a closure at once, before it has been copied into the rows.
 
+use std::time::Duration;
+
 use rusqlite::Row;
 
 use super::columns::{Columns, Json};
@@ -8,9 +10,9 @@ use super::events::{EVENT_MATCHES, EventFilter, event_columns, take_event};
 use crate::domain::delivery::{Delivery, DeliveryState, Lane};
 use crate::domain::error::{Error, Result};
 use crate::domain::failure::Failure;
-use crate::domain::ids::{AppId, DeliveryId, EndpointId, EventId};
+use crate::domain::ids::{AppId, DeliveryId, EndpointId, EventId, last_rowid_at};
 use crate::domain::page::{Page, PageRequest};
-use crate::domain::task::PastDelivery;
+use crate::domain::task::{PastDelivery, Task};
 use crate::domain::time::Time;
 
 /// The epoch of a test, which no closure reaches.
@@ -155,6 +157,20 @@ impl Db {
             "WHERE d.endpoint_id = ? AND d.id BETWEEN ? AND ? GROUP BY 1"
         );
         self.all(sql, (endpoint_id, low, high), |row| row.try_into())
+    }
+
+    /// How the first `limit` deliveries that a bulk replay has queued stand. An endpoint runs one such task at a time.
+    pub fn outcomes_of(&self, task: &Task, limit: usize) -> Result<Vec<(DeliveryState, u64)>> {
+        let sql = concat!(
+            "SELECT state, count(*) FROM (
+               SELECT coalesce(c.state, d.state) AS state FROM delivery d INDEXED BY delivery_by_endpoint",
+            join_closure!(),
+            "WHERE d.endpoint_id = ? AND d.id BETWEEN ? AND ? AND d.lane = ? ORDER BY d.id LIMIT ?
+             ) GROUP BY 1"
+        );
+        let limit = task.done_count.min(limit as u64);
+        let last_rowid = last_rowid_at(task.updated_at + Duration::from_secs(1));
+        self.all(sql, (task.endpoint_id, task.id, last_rowid, Lane::Bulk, limit), |row| row.try_into())
     }
 
     /// Rowids of events whose latest delivery to the endpoint did not get through, oldest first.

@@ -7,7 +7,7 @@ use super::http::Response;
 
 const ROOTS: [&str; 4] = ["portal", "console", "api", "metrics"];
 /// maud escapes the quote in all text, so these occur only as attributes of our own.
-const ADDRESS_ATTRIBUTES: [&str; 4] = [" href=\"", " src=\"", " action=\"", " data-refresh=\""];
+const ADDRESS_ATTRIBUTES: [&str; 5] = [" href=\"", " src=\"", " action=\"", " formaction=\"", " data-refresh=\""];
 
 /// `None` if there is nothing to take off, as behind a proxy that has done so.
 pub fn strip(base_path: &str, uri: &Uri) -> Option<Uri> {

@@ -115,10 +115,8 @@ fn no_cookie_reaches_beyond_its_rights_and_no_other_origin_can_post() {
             "{route}"
         );
     }
-    let peeking = mine.fill("/portal/{app}/endpoints/{endpoint}") + &theirs.fill("?test={delivery}&q={msg}");
-    assert!(
-        !full.get(&peeking).text().contains("The test event") && full.get(&peeking).text().contains("Nothing matches")
-    );
+    let peeking = mine.fill("/portal/{app}/endpoints/{endpoint}") + &theirs.fill("?q={msg}");
+    assert!(full.get(&peeking).text().contains("Nothing matches"));
     assert_eq!(data_version(&database), version, "nothing was changed");
 }
 
@@ -266,8 +264,7 @@ fn the_log_opens_on_fifty_and_a_search_goes_on_past_its_window() {
     );
     for query in ["type=needle", "state=delivered"] {
         let first = browser.get(&format!("{path}?{query}")).text();
-        let further =
-            first.split("\">Search further").next().unwrap().rsplit("href=\"").next().unwrap().replace("&amp;", "&");
+        let further = first.split("\">Older →").next().unwrap().rsplit("href=\"").next().unwrap().replace("&amp;", "&");
         assert_eq!([rows(&first), rows(&browser.get(&further).text())], [0, 1], "{query}");
     }
 }

@@ -3,11 +3,13 @@
 use maud::{DOCTYPE, Markup, html};
 
 use super::answers::{TICKET_PARAM, mark_forms};
-use super::widgets::{Tone, notice, pager};
+use super::chart::READER_ZONE_PARAM;
+use super::paging::TOP_PARAM;
+use super::widgets::{Tone, notice};
 use super::{Visit, assets};
 use crate::config::Config;
 use crate::domain::error::Error;
-use crate::domain::page::{Page, PageRequest};
+
 use crate::web::http::{Request, Response, public_detail, status_of};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -105,23 +107,8 @@ impl Visit<'_> {
 
     /// This page with one value of its query replaced.
     pub fn link_with(&self, name: &str, value: Option<&str>) -> String {
-        format!("{}?{}", self.page_path(), self.query().without(&[TICKET_PARAM]).encode_with(name, value))
-    }
-
-    /// Links to the pages around `page`. `id` gives a row's iterator.
-    pub fn pager<Row, Id: ToString>(
-        &self,
-        request: &PageRequest,
-        page: &Page<Row>,
-        id: fn(&Row) -> Id,
-        labels: [&str; 2],
-    ) -> Markup {
-        let (has_before, has_after) =
-            if request.backwards { (!page.done, true) } else { (request.cursor.is_some(), !page.done) };
-        let link = |row: Option<&Row>, sign: &str| {
-            self.link_with("iterator", row.map(|row| format!("{sign}{}", id(row).to_string())).as_deref())
-        };
-        pager(has_before.then(|| link(page.rows.first(), "-")), has_after.then(|| link(page.rows.last(), "")), labels)
+        let lasting = self.query().without(&[TICKET_PARAM, TOP_PARAM, READER_ZONE_PARAM]);
+        format!("{}?{}", self.page_path(), lasting.encode_with(name, value))
     }
 
     /// `None` for the answer to a form, which cannot be fetched again.

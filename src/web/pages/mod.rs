@@ -6,9 +6,11 @@ mod chart;
 mod console;
 mod edits;
 mod layout;
+mod paging;
 mod portal;
 mod routes;
 mod session;
+mod times;
 mod widgets;
 
 use maud::Markup;

@@ -3,12 +3,13 @@
 use indicatif::HumanCount;
 use maud::{Markup, Render, html};
 
+pub use super::times::{date, exact_time, moment, relative_time};
 use crate::domain::delivery::{Delivery, DeliveryState, Timings};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::Error;
 use crate::domain::failure::Failure;
 use crate::domain::tally::Tally;
-use crate::domain::time::{DAY, MINUTE, Time, in_words};
+
 use crate::web::http::public_detail;
 
 #[derive(Clone, Copy)]
@@ -34,7 +35,7 @@ pub fn badge(tone: Tone, text: &str) -> Markup {
     html! { span class={ "badge " (tone.class()) } { (text) } }
 }
 
-pub fn notice(tone: Tone, title: &str, body: Markup, actions: Markup) -> Markup {
+pub fn notice(tone: Tone, title: impl Render, body: Markup, actions: Markup) -> Markup {
     html! {
         div class={ "notice " (tone.class()) } role=(if matches!(tone, Tone::Bad) { "alert" } else { "status" }) {
             div { strong { (title) } (body) }
@@ -82,20 +83,6 @@ pub fn copyable(text: impl ToString) -> Markup {
 
 pub fn chips(items: Option<&[String]>, if_none: &str) -> Markup {
     html! { @if let Some(items) = items { @for item in items { code.chip { (item) } " " } } @else { (if_none) } }
-}
-
-pub fn exact_time(time: Time) -> Markup {
-    html! { time datetime=(time.to_string()) title=(time.to_string()) { (time.format("%-d %b, %H:%M:%S")) } }
-}
-
-pub fn relative_time(time: Time, now: Time) -> Markup {
-    let text = match now.since(time) {
-        _ if time > now => format!("in {}", in_words(time.since(now))),
-        age if age < MINUTE => "just now".into(),
-        age if age < DAY * 14 => format!("{} ago", in_words(age)),
-        _ => time.format("%-d %b %Y"),
-    };
-    html! { time datetime=(time.to_string()) title=(time.for_people()) { (text) } }
 }
 
 pub fn number(count: u64) -> String {
@@ -175,17 +162,6 @@ pub fn timings(timings: &Timings) -> Markup {
     let kept = (wait_ms.is_some() && connect_ms.is_none()).then(|| "on a connection that was already open".into());
     let line = taken.chain(kept).collect::<Vec<_>>().join(" · ");
     html! { @if !line.is_empty() { p.muted { (line) } } }
-}
-
-pub fn pager(newer: Option<String>, older: Option<String>, labels: [&str; 2]) -> Markup {
-    html! {
-        @if newer.is_some() || older.is_some() {
-            nav.pager aria-label="Pages" {
-                span { @if let Some(href) = newer { a.button.small href=(href) { "← " (labels[0]) } } }
-                span { @if let Some(href) = older { a.button.small href=(href) { (labels[1]) " →" } } }
-            }
-        }
-    }
 }
 
 /// One labelled control of a form. `name` is also the field's name in the API, where errors are located.

@@ -5,26 +5,26 @@ use maud::{Markup, html};
 use super::{app_link, page, portal_button};
 use crate::actions::{access, apps};
 use crate::domain::access::{CONSOLE_LINK_LABEL, PortalGrant};
-use crate::domain::app::AppProfile;
+use crate::domain::app::{App, AppProfile};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::EndpointId;
-use crate::domain::page::Page;
 use crate::web::http::Response;
 use crate::web::pages::edits::Edit;
 use crate::web::pages::layout::Width;
+use crate::web::pages::paging::{List, Order};
 use crate::web::pages::widgets::*;
 use crate::web::pages::{Visit, done, redirect, refused};
 use crate::web::query::Query;
 
 pub fn list(visit: &Visit) -> Result<Response> {
-    let (request, search) = (visit.query().page(true)?, visit.query().text("q"));
+    let search = visit.query().text("q");
     let add = html! { a.button.primary href="/console/new-app" { "Create app" } };
     let content = visit.read(|db, _| {
         let maybe_id = search.filter(|text| text.starts_with("app_"));
         let apps = match maybe_id.map(|id| db.find_app(id)).transpose()?.flatten() {
-            Some(app) => Page { rows: vec![app], done: true },
-            None => db.apps(search, &request)?,
+            Some(app) => List::whole(vec![app]),
+            None => visit.list(Order::NewestFirst, |app: &App| app.id.0, |page| db.apps(search, page))?,
         };
         Ok(html! {
             (heading(None, "Apps", "One for each customer.", add))
@@ -58,7 +58,7 @@ pub fn list(visit: &Visit) -> Result<Response> {
                 } @else {
                     (empty("No apps yet", "Create one here, or from your backend through the API.", html! {}))
                 }
-                (visit.pager(&request, &apps, |app| app.id, ["Newer", "Older"]))
+                (apps.pager)
             }
         })
     })?;

@@ -72,7 +72,7 @@ fn event_card(visit: &Visit, db: &Db, event: &Event) -> Result<Markup> {
                     h2 { (event.labels.event_type) }
                     small { code { (event.id) } @if let Some(uid) = &event.labels.uid { " · " code { (uid) } } }
                 }
-                span.muted { (app_link(&app)) " · " (exact_time(event.id.created_at())) " UTC" }
+                span.muted { (app_link(&app)) " · " (exact_time(event.id.created_at())) }
             }
             table {
                 thead {

@@ -10,7 +10,7 @@ use maud::{Markup, html};
 
 use super::Visit;
 use super::layout::{Frame, Width};
-use super::widgets::{Tone, notice, post_button};
+use super::widgets::{Tone, moment, notice, post_button};
 use crate::domain::app::App;
 use crate::domain::error::Result;
 use crate::domain::ids::AppId;
@@ -55,7 +55,7 @@ fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Ma
             @if let Some(since) = visit.read(|db, _| db.holds())?.on_hold_since() {
                 // On the left, far from where the button that holds was.
                 @let body = html! {
-                    p { "Since " (since.for_people()) ". Events are accepted and kept, but nothing is sent." }
+                    p { "Since " (moment(since)) ". Events are accepted and kept, but nothing is sent." }
                     (post_button("/console/hold", "resume", "primary", "Resume sending"))
                 };
                 (notice(Tone::Warn, "Sending is on hold.", body, html! {}))

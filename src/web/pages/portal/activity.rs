@@ -3,11 +3,12 @@
 use maud::html;
 
 use super::page;
-use crate::domain::activity::{ActivityType, SYSTEM};
+use crate::domain::activity::{Activity, ActivityType, SYSTEM};
 use crate::domain::error::Result;
 use crate::web::http::Response;
 use crate::web::pages::Visit;
 use crate::web::pages::layout::Width;
+use crate::web::pages::paging::Order;
 use crate::web::pages::widgets::{empty, exact_time, heading};
 
 fn in_words(kind: ActivityType) -> &'static str {
@@ -29,19 +30,20 @@ fn in_words(kind: ActivityType) -> &'static str {
 }
 
 pub fn list(visit: &Visit) -> Result<Response> {
-    let request = visit.query().page(true)?;
     let (entries, endpoints) = visit.read(|db, scope| {
         let app_id = scope.app(db)?.id;
-        Ok((db.activity(app_id, &request)?, db.subscribers(app_id)?))
+        let entries =
+            visit.list(Order::NewestFirst, |entry: &Activity| entry.id.0, |page| db.activity(app_id, page))?;
+        Ok((entries, db.subscribers(app_id)?))
     })?;
     let content = html! {
-        (heading(None, "Activity", "Who changed what, and when.", html! {}))
+        (heading(None, "Activity", "Who changed what, and when.", entries.news))
         section.card #activity data-live {
             @if entries.rows.is_empty() {
                 (empty("Nothing yet", "Changes to endpoints and secrets, and replays, will be listed here.", html! {}))
             } @else {
                 table {
-                    thead { tr { th { "Time (UTC)" } th { "What" } th { "Who" } } }
+                    thead { tr { th { "Time" } th { "What" } th { "Who" } } }
                     tbody { @for entry in &entries.rows { tr {
                         @let entry = visit.scope.caller.view_activity(entry.clone());
                         td.muted { (exact_time(entry.id.created_at())) }
@@ -58,7 +60,7 @@ pub fn list(visit: &Visit) -> Result<Response> {
                     } } }
                 }
             }
-            (visit.pager(&request, &entries, |entry| entry.id, ["Newer", "Older"]))
+            (entries.pager)
         }
     };
     page(visit, "Activity", "Activity", Width::Wide, content)

@@ -1,163 +1,184 @@
-//! Catching up: choose a range, see the count, start, and follow the progress.
+//! Catching up: choose a range, see the count, start, and follow it to the end.
 
 use maud::{Markup, html};
 
 use super::{endpoint_url, page};
 use crate::actions::replay;
+use crate::domain::delivery::DeliveryState;
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::TaskId;
+use crate::domain::page::Span;
 use crate::domain::task::{Selection, Task, TaskKind, TaskStatus};
 use crate::domain::time::in_words;
 use crate::store::Db;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
+use crate::web::pages::times::{range_fields, typed_span};
 use crate::web::pages::widgets::*;
-use crate::web::pages::{Visit, redirect, refused};
-use crate::web::query::Query;
+use crate::web::pages::{Visit, done, done_with, redirect, refused};
 
 /// Past these the page says "more than", so that it stays quick.
 const MAX_COUNTED_EVENTS: usize = 5000;
 const MAX_COUNTED_WAITING: usize = 200_000;
+const MAX_COUNTED_OUTCOMES: usize = 20_000;
 
-fn selection(fields: &Query) -> Result<Selection> {
-    Ok(Selection { since: fields.get("since")?, until: fields.get("until")?, ..Selection::default() })
+fn selection(span: Span) -> Selection {
+    Selection { since: span.since, until: span.until, ..Selection::default() }
+}
+
+/// In the form, to tell whether the range that is sent is the one that was counted.
+fn range_mark(span: Span) -> String {
+    let (first_rowid, last_rowid) = span.rowids();
+    format!("{first_rowid}-{last_rowid}")
 }
 
 pub fn show(visit: &Visit) -> Result<Response> {
-    render(visit, visit.query(), None)
+    render(visit, None)
 }
 
 pub fn start(visit: &Visit) -> Result<Response> {
-    let started = selection(&visit.form).and_then(|selection| {
-        visit.write(|tx, scope| {
-            let endpoint = scope.endpoint(tx)?;
-            replay::in_bulk(tx, &endpoint, TaskKind::CatchUp, selection, &scope.caller).map(|task| (task, endpoint))
-        })
-    });
-    match started {
-        Ok((task, endpoint)) => Ok(redirect(endpoint_url(&endpoint, &format!("/catch-up?task={}", task.id)))),
-        Err(error) => refused(&error, render(visit, &visit.form, Some(&error))),
-    }
+    let endpoint = visit.read(|db, scope| scope.endpoint(db))?;
+    start_if_counted(visit, &endpoint).or_else(|error| refused(&error, render(visit, Some(&error))))
 }
 
-fn render(visit: &Visit, range: &Query, error: Option<&Error>) -> Result<Response> {
+fn start_if_counted(visit: &Visit, endpoint: &Endpoint) -> Result<Response> {
+    let form = &visit.form;
+    let span = typed_span(form)?;
+    let range = form.without(&["once", "counted"]).encode_with("count", None);
+    let count_url = endpoint_url(endpoint, &format!("/catch-up?{range}"));
+    if form.text("count").is_some() {
+        return Ok(redirect(count_url));
+    }
+    if form.text("counted").is_some_and(|counted| counted != range_mark(span)) {
+        let why = html! { p { "You changed the range after it was counted. This is the count for the new one." } };
+        return Ok(done_with(count_url, notice(Tone::Warn, "Nothing has been sent yet.", why, html! {})));
+    }
+    let task = visit.write(move |tx, scope| {
+        let endpoint = scope.endpoint(tx)?;
+        replay::in_bulk(tx, &endpoint, TaskKind::CatchUp, selection(span), &scope.caller)
+    })?;
+    Ok(done(endpoint_url(endpoint, &format!("/catch-up?task={}", task.id)), "The catch-up was started."))
+}
+
+fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     replay::check_bulk(&visit.engine.config, &Selection::default(), &visit.scope.caller)?;
     let content = visit.read(|db, scope| {
-        let (endpoint, followed) = (scope.endpoint(db)?, visit.query().get::<TaskId>("task")?);
-        let task = db
-            .latest_task(endpoint.app_id, Some(endpoint.id))?
-            .filter(|task| task.status == TaskStatus::Running || Some(task.id) == followed);
+        let endpoint = scope.endpoint(db)?;
+        let task = match visit.query().get::<TaskId>("task")? {
+            Some(id) => db.task(id)?.filter(|task| task.endpoint_id == Some(endpoint.id)),
+            None => {
+                db.latest_task(endpoint.app_id, Some(endpoint.id))?.filter(|task| task.status == TaskStatus::Running)
+            }
+        };
         Ok(html! {
             (heading(Some((&endpoint_url(&endpoint, ""), "Endpoint")), "Catch up", &endpoint.profile.url, html! {}))
-            (refusal(error))
             @match task {
-                Some(task) => (progress(db, &endpoint, &task)?),
-                None => (offer(visit, db, &endpoint, range)?),
+                Some(task) => { (refusal(error)) (progress(db, &endpoint, &task)?) },
+                None => (offer(visit, db, &endpoint, error)?),
             }
         })
     })?;
     page(visit, "Catch up", "Endpoints", Width::Narrow, content)
 }
 
-fn offer(visit: &Visit, db: &Db, endpoint: &Endpoint, range: &Query) -> Result<Markup> {
-    let (config, action) = (&visit.engine.config, endpoint_url(endpoint, "/catch-up"));
-    let checked = selection(range)
-        .and_then(|selection| replay::check_bulk(config, &selection, &visit.scope.caller).map(|()| selection));
-    let counted = checked.as_ref().ok().map(|selection| {
-        replay::count_missed(db, endpoint, selection, replay::oldest_replayable(config, visit.now), MAX_COUNTED_EVENTS)
-    });
-    let (field, value) = (
-        |name, label| Field { name, label, help: "", error: checked.as_ref().err() },
-        |name| range.text(name).unwrap_or_default(),
-    );
+fn offer(visit: &Visit, db: &Db, endpoint: &Endpoint, error: Option<&Error>) -> Result<Markup> {
+    let config = &visit.engine.config;
+    let range = if visit.form.is_empty() { visit.query() } else { &visit.form };
+    let span = typed_span(range);
+    let oldest_rowid = replay::oldest_replayable(config, visit.now);
     Ok(html! {
-        form.card method="get" action=(action) {
+        (refusal(error.or(span.as_ref().err())))
+        form.card method="post" action=(endpoint_url(endpoint, "/catch-up")) {
             div.body {
                 p {
                     "Sends again every event that failed, expired, or came while the endpoint was off. Events that \
                      were delivered are not repeated, and new events go first."
                 }
-                div.pair {
-                    (field("since", "From (UTC)").input("datetime-local", value("since"), ""))
-                    (field("until", "To (UTC)").input("datetime-local", value("until"), ""))
+                div.pair { (range_fields(range)) }
+                div.row {
+                    button name="count" value="yes" { "Count again" }
+                    span.muted { "Leave both times empty for all of the last " (in_words(config.expiry.retention)) "." }
                 }
             }
-            footer {
-                span.muted { "Leave both empty for all of the last " (in_words(config.expiry.retention)) "." }
-                button { "Count again" }
-            }
-        }
-        @if let Some((count, next_rowid)) = counted.transpose()? {
-            @let is_all = next_rowid.is_none();
-            form.card method="post" action=(action) {
-                input type="hidden" name="since" value=(value("since"));
-                input type="hidden" name="until" value=(value("until"));
-                @if count == 0 && is_all {
-                    (empty(
-                        "Nothing was missed",
-                        "Every event in this range was delivered or is on its way.",
-                        html! { a.button href=(endpoint_url(endpoint, "")) { "Back to the endpoint" } },
-                    ))
-                } @else {
-                    div.body {
-                        p.big #missed {
-                            @if !is_all { "At least " }
-                            (number(count))
-                            @if count == 1 { " missed event" } @else { " missed events" }
-                        }
-                    }
-                    footer {
-                        @if endpoint.state == EndpointState::On {
-                            div.row {
-                                button.primary { "Send them now" }
-                                a.button href=(endpoint_url(endpoint, "")) { "Not now" }
-                            }
-                        } @else {
-                            span.muted { "The endpoint must be on first." }
-                            button.primary formaction=(endpoint_url(endpoint, "/switch")) name="to" value="on" {
-                                "Turn on"
-                            }
-                        }
-                    }
-                }
+            @if let Ok(span) = span {
+                input type="hidden" name="counted" value=(range_mark(span));
+                @let (count, next_rowid) =
+                    replay::count_missed(db, endpoint, &selection(span), oldest_rowid, MAX_COUNTED_EVENTS)?;
+                (count_and_button(endpoint, count, next_rowid.is_none()))
             }
         }
     })
 }
 
+fn count_and_button(endpoint: &Endpoint, count: u64, is_all: bool) -> Markup {
+    let back = |label| html! { a.button href=(endpoint_url(endpoint, "")) { (label) } };
+    if count == 0 && is_all {
+        let text = "Every event in this range was delivered or is on its way.";
+        return html! { div.body { (empty("Nothing was missed", text, back("Back to the endpoint"))) } };
+    }
+    html! {
+        div.body {
+            p.big #missed {
+                @if !is_all { "At least " }
+                (number(count))
+                @if count == 1 { " missed event" } @else { " missed events" }
+            }
+        }
+        footer {
+            @if endpoint.state == EndpointState::On {
+                div.row { button.primary { "Send them now" } (back("Not now")) }
+            } @else {
+                span.muted { "The endpoint must be on first." }
+                button.primary formaction=(endpoint_url(endpoint, "/switch")) name="to" value="on" { "Turn on" }
+            }
+        }
+    }
+}
+
 fn progress(db: &Db, endpoint: &Endpoint, task: &Task) -> Result<Markup> {
-    let waiting = db.count_bulk_queued(endpoint, MAX_COUNTED_WAITING)?;
-    let is_known = waiting < MAX_COUNTED_WAITING as u64;
-    let finished = task.done_count.saturating_sub(waiting);
-    let is_under_way = task.status == TaskStatus::Running || waiting > 0;
-    let was_stopped = task.status == TaskStatus::Failed || task.epoch != endpoint.epoch;
+    let outcomes = db.outcomes_of(task, MAX_COUNTED_OUTCOMES)?;
+    let count = |wanted: fn(DeliveryState) -> bool| -> u64 {
+        outcomes.iter().filter(|(state, _)| wanted(*state)).map(|(_, count)| count).sum()
+    };
+    let counted = count(|_| true);
+    let is_all_counted = counted < MAX_COUNTED_OUTCOMES as u64;
+    let delivered = count(|state| state == DeliveryState::Delivered);
+    let retrying = count(|state| state == DeliveryState::Retrying);
+    let lost = counted - delivered - count(DeliveryState::is_open);
+    let open = if is_all_counted {
+        count(DeliveryState::is_open)
+    } else {
+        db.count_bulk_queued(endpoint, MAX_COUNTED_WAITING)?
+    };
+    let is_finding = task.status == TaskStatus::Running;
+    let is_moving = is_finding || open > retrying;
     let title = match task.status {
-        _ if was_stopped => "Stopped, because the endpoint was paused or turned off",
         TaskStatus::Running => "Finding missed events…",
-        _ if is_under_way => "Sending…",
+        _ if is_moving => "Sending…",
+        _ if open > 0 => "Some failed again, and are being retried",
+        TaskStatus::Failed => "Stopped, because the endpoint was paused or turned off",
+        _ if lost > 0 => "Ended, but not all were delivered",
         _ => "Finished",
     };
+    let total = task.done_count.max(1);
+    let is_known = !is_finding && open < MAX_COUNTED_WAITING as u64;
     Ok(html! {
-        section.card #progress data-live=(if is_under_way { "fast" } else { "" }) {
+        section.card #progress data-live=(if is_moving { "fast" } else { "" }) {
             div.body {
                 h2 role="status" { (title) }
-                @if !was_stopped {
-                    @let total = task.done_count.max(1);
-                    @let done = if waiting == 0 { total } else { finished };
-                    progress aria-label="Progress" max=(total)
-                        value=[(is_known && task.status != TaskStatus::Running).then_some(done)] {}
-                }
+                progress aria-label="Progress" max=(total) value=[is_known.then(|| total.saturating_sub(open))] {}
                 p {
-                    "Queued again: " (number(task.done_count)) ". Waiting or being retried: "
-                    @if !is_known { "more than " }
-                    (number(waiting)) ". "
-                    @if is_under_way { "You can leave this page." } @else { "The log shows how each one went." }
+                    "Queued again: " (number(task.done_count)) ". "
+                    @if !is_all_counted { "Of the first " (number(counted)) ": " }
+                    (number(delivered)) " delivered, " (number(count(|state| state == DeliveryState::Queued)))
+                    " waiting, " (number(retrying)) " being retried, " (number(lost)) " not delivered."
+                    @if is_finding || open > 0 { " You can leave this page." }
                 }
             }
             footer {
                 a.button href=(endpoint_url(endpoint, "#log")) { "View deliveries" }
-                @if is_under_way {
+                @if is_finding || open > 0 {
                     a href=(endpoint_url(endpoint, &format!("/catch-up?task={}", task.id))) { "Refresh" }
                 }
             }

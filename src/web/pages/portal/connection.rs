@@ -13,7 +13,7 @@ use crate::domain::time::{DAY, Time};
 use crate::web::http::Response;
 use crate::web::pages::edits::Edit;
 use crate::web::pages::layout::Width;
-use crate::web::pages::widgets::{Field, Tone, badge, form_refusal, heading};
+use crate::web::pages::widgets::{Field, Tone, badge, date, form_refusal, heading};
 use crate::web::pages::{Visit, done, refused};
 use crate::web::query::Query;
 
@@ -102,7 +102,7 @@ fn posted_oauth(form: &Query) -> Result<OAuth> {
 /// A certificate's subject, and how long it lasts.
 fn certificate_line(subject: &str, expires_at: Time, now: Time) -> Markup {
     html! {
-        code { (subject) } ", until " (expires_at.format("%-d %b %Y"))
+        code { (subject) } ", until " (date(expires_at))
         @if expires_at < now {
             " " (badge(Tone::Bad, "Expired"))
         } @else if expires_at < now + DAY * EXPIRY_WARNING_DAYS {

@@ -98,10 +98,10 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                     div.body { dl.facts {
                         dt { "ID" } dd { (copyable(event.id)) }
                         @if let Some(uid) = &labels.uid { dt { "Sender's ID" } dd { (copyable(uid)) } }
-                        dt { "Published" } dd { (exact_time(event.id.created_at())) " UTC" }
+                        dt { "Published" } dd { (exact_time(event.id.created_at())) }
                         @if delivery.manual && !event.is_test {
                             dt { "Replayed" }
-                            dd { (exact_time(delivery.id.created_at())) " UTC" }
+                            dd { (exact_time(delivery.id.created_at())) }
                         }
                         @if let Some(channels) = &labels.channels {
                             dt { "Channels" }
@@ -120,16 +120,18 @@ fn standing(visit: &Visit, delivery: &Delivery) -> Markup {
     let Some(failure) = &delivery.failure else { return html! {} };
     let (tone, title) = match (delivery.state, delivery.due_at) {
         (_, Some(due_at)) if due_at > visit.now => {
-            (Tone::Warn, format!("The next attempt is at {}.", due_at.format("%H:%M:%S UTC on %-d %b")))
+            (Tone::Warn, html! { "The next attempt is at " (exact_time(due_at)) "." })
         }
-        (_, Some(_)) => (Tone::Warn, "The next attempt is due now.".into()),
+        (_, Some(_)) => (Tone::Warn, html! { "The next attempt is due now." }),
         _ if failure.reason == FailureReason::Superseded => {
-            (Tone::Good, "This event was delivered by a replay.".into())
+            (Tone::Good, html! { "This event was delivered by a replay." })
         }
-        (DeliveryState::Skipped | DeliveryState::Cancelled, _) => (Tone::Plain, "This event was not delivered.".into()),
-        _ => (Tone::Bad, "This delivery has failed, and is not tried again.".into()),
+        (DeliveryState::Skipped | DeliveryState::Cancelled, _) => {
+            (Tone::Plain, html! { "This event was not delivered." })
+        }
+        _ => (Tone::Bad, html! { "This delivery has failed, and is not tried again." }),
     };
-    notice(tone, &title, explanation(failure), html! {})
+    notice(tone, title, explanation(failure), html! {})
 }
 
 fn attempt(Attempt { exchange, .. }: &Attempt) -> Markup {
@@ -140,7 +142,7 @@ fn attempt(Attempt { exchange, .. }: &Attempt) -> Markup {
                 h3 { "Attempt " (exchange.number) }
                 (badge(tone, &exchange.status_code.map_or("No reply".into(), status_line)))
                 span.muted {
-                    (exact_time(exchange.started_at)) " UTC · " (number(exchange.duration.as_millis() as u64)) " ms"
+                    (exact_time(exchange.started_at)) " · " (number(exchange.duration.as_millis() as u64)) " ms"
                 }
             }
             @if let Some(failure) = &exchange.failure {

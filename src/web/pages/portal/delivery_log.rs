@@ -5,71 +5,51 @@ use maud::{Markup, html};
 use super::{endpoint_url, url};
 use crate::domain::delivery::{Delivery, DeliveryState};
 use crate::domain::endpoint::{Endpoint, EndpointState};
-use crate::domain::error::Result;
-use crate::domain::ids::DeliveryId;
-use crate::domain::page::{Page, PageRequest, Span};
+use crate::domain::error::{ErrorKind, Result};
+use crate::domain::page::PageRequest;
 use crate::store::{Db, DeliveryFilter, EventFilter, Log};
 use crate::web::pages::Visit;
+use crate::web::pages::paging::{List, Order, SEARCH_ROWS};
+use crate::web::pages::times::{range_fields, typed_span};
 use crate::web::pages::widgets::*;
 
-/// A filter that no index serves reads this many rows for one page, so that no page is slow.
-const SEARCH_ROWS: usize = 10_000;
 const FILTERS: [&str; 5] = ["q", "state", "type", "since", "until"];
 
-struct Found {
-    page: Page<Delivery>,
-    /// The last row that was looked at, if the search stopped short.
-    searched_to: Option<DeliveryId>,
-}
-
-fn find(visit: &Visit, db: &Db, endpoint: &Endpoint, request: &PageRequest) -> Result<Found> {
+fn find(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<List<Delivery>> {
     let query = visit.query();
     if let Some(name) = query.text("q") {
         let mut rows =
             db.find_event(endpoint.app_id, name)?.map_or(Ok(Vec::new()), |event| db.deliveries_of(event.id))?;
         rows.retain(|delivery| delivery.endpoint_id == endpoint.id);
         rows.reverse();
-        return Ok(Found { page: Page { rows, done: true }, searched_to: None });
+        return Ok(List::whole(rows));
     }
-    let span = Span { since: query.get("since")?, until: query.get("until")? };
+    let span = typed_span(query)?;
     let event = EventFilter { span, event_types: query.list("type"), channel: None };
     let filter = DeliveryFilter { event, states: query.get("state")?.map(|state| vec![state]) };
-    let mut request = request.clone();
-    if !db.is_indexed_search(endpoint.id, &filter)? {
-        request.last_row = db.end_of_stretch(Log::Deliveries(endpoint.id), span, &request, SEARCH_ROWS)?;
-    }
-    let mut page = db.deliveries(endpoint.id, &filter, &request)?;
-    let searched_to = request.last_row.filter(|_| page.done).map(DeliveryId);
-    page.done &= searched_to.is_none();
-    Ok(Found { page, searched_to })
+    let is_indexed = db.is_indexed_search(endpoint.id, &filter)?;
+    let end_of_stretch = |page: &PageRequest| {
+        if is_indexed { Ok(None) } else { db.end_of_stretch(Log::Deliveries(endpoint.id), span, page, SEARCH_ROWS) }
+    };
+    visit.search(Order::NewestFirst, |row| row.id.0, end_of_stretch, |page| db.deliveries(endpoint.id, &filter, page))
 }
 
 pub fn card(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
-    let request = visit.query().page(true)?;
-    let Found { page, searched_to } = find(visit, db, endpoint, &request)?;
-    let is_filtered = FILTERS.iter().any(|name| visit.query().text(name).is_some());
-    let pager = match searched_to {
-        Some(id) => {
-            let go_on = visit.link_with("iterator", Some(&format!("{}{id}", if request.backwards { "-" } else { "" })));
-            html! {
-                nav.pager {
-                    span.muted { "Searched as far as " (id.created_at().for_people()) "." }
-                    a.button.small href=(go_on) { "Search further" }
-                }
-            }
-        }
-        None => visit.pager(&request, &page, |delivery| delivery.id, ["Newer", "Older"]),
+    let (page, bad_filter) = match find(visit, db, endpoint) {
+        Err(error) if error.kind == ErrorKind::Invalid => (List::whole(Vec::new()), Some(error)),
+        found => (found?, None),
     };
+    let is_filtered = FILTERS.iter().any(|name| visit.query().text(name).is_some());
     let can_replay = visit.can_change() && endpoint.state == EndpointState::On;
     Ok(html! {
         section.card #log {
-            header { h2 { "Recent deliveries" } }
+            header { h2 { "Recent deliveries" } (page.news) }
             @if is_filtered || !page.rows.is_empty() { (filters(visit, endpoint, is_filtered)) }
             div #deliveries data-live {
                 @if !page.rows.is_empty() {
                     table {
                         thead { tr {
-                            th { "Time (UTC)" }
+                            th { "Time" }
                             th { "Event" }
                             th { "State" }
                             th.end { "Attempts" }
@@ -78,8 +58,10 @@ pub fn card(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
                         } }
                         tbody { @for delivery in &page.rows { (row(visit, delivery, can_replay)) } }
                     }
-                } @else if is_filtered {
-                    (empty("Nothing matches", "No delivery to this endpoint fits these filters.", html! {}))
+                } @else if bad_filter.is_some() {
+                    div.body { (refusal(bad_filter.as_ref())) }
+                } @else if is_filtered || page.is_partial {
+                    (page.no_match("No delivery to this endpoint fits these filters."))
                 } @else {
                     (empty(
                         "No deliveries yet",
@@ -87,7 +69,7 @@ pub fn card(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
                         html! {},
                     ))
                 }
-                (pager)
+                (page.pager)
             }
         }
     })
@@ -104,8 +86,7 @@ fn filters(visit: &Visit, endpoint: &Endpoint, is_filtered: bool) -> Markup {
             (field("q", "Event ID").input("search", value("q"), "msg_…"))
             (field("state", "State").select(value("state"), [(String::new(), "Any".into())].into_iter().chain(states)))
             (field("type", "Type").input("text", value("type"), "Any"))
-            (field("since", "From (UTC)").input("datetime-local", value("since"), ""))
-            (field("until", "To (UTC)").input("datetime-local", value("until"), ""))
+            (range_fields(visit.query()))
             button { "Filter" }
             @if is_filtered { a.button href=(endpoint_url(endpoint, "#log")) { "Clear" } }
         }

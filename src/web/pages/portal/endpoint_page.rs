@@ -80,13 +80,13 @@ fn standing(visit: &Visit, endpoint: &Endpoint) -> Markup {
     };
     let cause = html! { @if let Some(failure) = &streak.last_failure { (explanation(failure)) } };
     let run = streak.since.map(|since| {
-        format!("{} in a row failed, since {}.", counted(streak.count.into(), "attempt"), since.for_people())
+        html! { (counted(streak.count.into(), "attempt")) " in a row failed, since " (moment(since)) "." }
     });
     let kept = html! { p.muted { "New events are logged but not sent. Once it is on, you can catch up on them." } };
     match (endpoint.state, run) {
         (EndpointState::Off, run) => notice(
             Tone::Bad,
-            &format!("This endpoint was turned off. {}", run.unwrap_or_default()),
+            html! { "This endpoint was turned off. " (run.unwrap_or_default()) },
             html! { (cause) (kept) },
             turn_on,
         ),
@@ -103,7 +103,7 @@ fn standing(visit: &Visit, endpoint: &Endpoint) -> Markup {
             );
             notice(
                 Tone::Warn,
-                &format!("This endpoint is failing. {run}"),
+                html! { "This endpoint is failing. " (run) },
                 html! { (cause) p.muted { (outlook) } },
                 html! {},
             )

@@ -11,15 +11,16 @@ use crate::domain::page::{PageRequest, Span};
 use crate::store::{Db, DeliveryFilter};
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
+use crate::web::pages::paging::Order;
 use crate::web::pages::widgets::{delivery_badge, empty, endpoint_badge, heading, relative_time, success_rate};
 use crate::web::pages::{Visit, done, refused};
 
 pub fn list(visit: &Visit) -> Result<Response> {
-    let request = visit.query().page(false)?;
     let (rows, pager) = visit.read(|db, scope| {
-        let endpoints = db.endpoints(scope.app(db)?.id, &request)?;
+        let app_id = scope.app(db)?.id;
+        let endpoints = visit.list(Order::OldestFirst, |row: &Endpoint| row.id.0, |page| db.endpoints(app_id, page))?;
         let rows: Vec<_> = endpoints.rows.iter().map(|endpoint| row(visit, db, endpoint)).collect::<Result<_>>()?;
-        Ok((rows, visit.pager(&request, &endpoints, |endpoint| endpoint.id, ["Previous", "Next"])))
+        Ok((rows, endpoints.pager))
     })?;
     let add =
         html! { @if visit.can_change() { a.button.primary href=(url(visit, "/endpoints/new")) { "Add endpoint" } } };

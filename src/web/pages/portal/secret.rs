@@ -9,7 +9,7 @@ use crate::domain::signature::{DEFAULT_GRACE, Secret};
 use crate::domain::time::HOUR;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
-use crate::web::pages::widgets::{Field, copy_button, heading, refusal};
+use crate::web::pages::widgets::{Field, copy_button, heading, moment, refusal};
 use crate::web::pages::{Visit, done, refused};
 
 const GRACE_CHOICES: [(u32, &str); 4] =
@@ -52,7 +52,7 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                 p.muted {
                     "Use it to " a href=(url(visit, "/verify")) { "verify each request's signature" } ". "
                     @if let Some(end) = endpoint.credentials.secrets.grace_ends(visit.now) {
-                        "An older secret signs too, until " (end.for_people()) "."
+                        "An older secret signs too, until " (moment(end)) "."
                     }
                 }
             }
