@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from browsing import portal_link, press, see
 from harness import BINARY, wait_for
 from playwright.sync_api import expect
 
@@ -12,19 +13,6 @@ delivery.retry_schedule = ["1h"]
 failing = { turn_off_after = "0s", turn_off_failures = 3 }
 limits.test_cooldown = "0s"
 """
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).or_(page.get_by_role("link", name=name, exact=True)).first.click()
-
-
-def see(page, words):
-    expect(page.locator("main")).to_contain_text(words)
-
-
-def portal_link(redial):
-    access = {"application": {"name": "Acme"}, "userEmail": "dev@acme.test"}
-    return redial.call("POST", "/auth/app-portal-access/acme", access)["url"]
 
 
 @pytest.mark.parametrize("scripts", [True, False])
