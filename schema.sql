@@ -86,7 +86,7 @@ CREATE TABLE delivery (
   event_id INTEGER NOT NULL REFERENCES event ON DELETE CASCADE,
   endpoint_id INTEGER NOT NULL REFERENCES endpoint,
   epoch INTEGER NOT NULL, -- the endpoint's when this was made; -1 for a test, which a pause does not cancel
-  lane INTEGER NOT NULL,  -- in order of priority: 0 test, 1 retry, 2 first attempt, 3 bulk replay
+  lane INTEGER NOT NULL,  -- in order of priority: 0 test, 1 retry, 2 first attempt, 3 bulk replay, 4 its retry
   due_at_ms INTEGER,      -- NULL once closed
   state TEXT NOT NULL,    -- queued, retrying, delivered, failed, expired, cancelled, skipped
   manual INTEGER NOT NULL,

@@ -4,7 +4,6 @@ use indicatif::HumanBytes;
 
 use super::Pass;
 use crate::config::Config;
-use crate::domain::delivery::Lane;
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::EndpointId;
 use crate::domain::notice::Alert;
@@ -18,7 +17,7 @@ const SATURATED_MESSAGE: &str = "So many endpoints are hanging or slow that othe
 
 /// The delivery that has been due for longest. Held ones and bulk replays wait by design, and do not count.
 pub fn oldest_due(db: &Db, now: Time) -> Result<Option<(Time, EndpointId)>> {
-    let heads = db.lane_heads()?.into_iter().filter(|(_, lane, due_at)| *lane != Lane::Bulk && *due_at <= now);
+    let heads = db.lane_heads()?.into_iter().filter(|(_, lane, due_at)| !lane.is_bulk() && *due_at <= now);
     Ok(heads.map(|(endpoint_id, _, due_at)| (due_at, endpoint_id)).min())
 }
 

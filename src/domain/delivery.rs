@@ -80,19 +80,24 @@ pub enum Lane {
     Retry,
     First,
     Bulk,
+    BulkRetry,
 }
 
 impl Lane {
-    pub const ALL: [Lane; 4] = [Lane::Test, Lane::Retry, Lane::First, Lane::Bulk];
+    pub const ALL: [Lane; 5] = [Lane::Test, Lane::Retry, Lane::First, Lane::Bulk, Lane::BulkRetry];
+
+    pub fn is_bulk(self) -> bool {
+        matches!(self, Lane::Bulk | Lane::BulkRetry)
+    }
 
     /// A bulk replay stays behind new events even when it fails.
     pub fn for_retry(self) -> Lane {
-        if self == Lane::Bulk { Lane::Bulk } else { Lane::Retry }
+        if self.is_bulk() { Lane::BulkRetry } else { Lane::Retry }
     }
 
     /// Whether rows wait for their due time. The others go at once, even if the clock has been set back since.
     pub fn is_timed(self) -> bool {
-        matches!(self, Lane::Retry | Lane::Bulk)
+        matches!(self, Lane::Retry | Lane::BulkRetry)
     }
 }
 

@@ -73,7 +73,7 @@ impl Db {
     /// The earliest due time of every lane that has work and is not held for its app.
     pub fn lane_heads(&self) -> Result<Vec<(EndpointId, Lane, Time)>> {
         let sql = with_busy_endpoints!(
-            ", lane (number) AS (VALUES (0), (1), (2), (3))
+            ", lane (number) AS (VALUES (0), (1), (2), (3), (4))
              SELECT p.id, number, (
                SELECT min(due_at_ms) FROM delivery INDEXED BY delivery_open
                WHERE endpoint_id = p.id AND epoch = iif(number = 0, -1, p.epoch) AND lane = number
@@ -158,7 +158,7 @@ impl Db {
     /// Rows of the timed lanes that are due after `time`.
     pub fn due_after(&self, endpoint_id: EndpointId, time: Time, limit: usize) -> Result<Vec<DeliveryId>> {
         let sql = "SELECT id FROM delivery INDEXED BY delivery_open
-                   WHERE endpoint_id = ?1 AND epoch = (SELECT epoch FROM endpoint WHERE id = ?1) AND lane IN (1, 3)
+                   WHERE endpoint_id = ?1 AND epoch = (SELECT epoch FROM endpoint WHERE id = ?1) AND lane IN (1, 4)
                      AND due_at_ms > ?2 LIMIT ?3";
         self.values(sql, (endpoint_id, time, limit))
     }
@@ -166,8 +166,8 @@ impl Db {
     /// Up to `limit`.
     pub fn count_bulk_queued(&self, endpoint: &Endpoint, limit: usize) -> Result<u64> {
         let sql = "SELECT count(*) FROM (SELECT 1 FROM delivery INDEXED BY delivery_open
-                   WHERE endpoint_id = ? AND epoch = ? AND lane = ? AND due_at_ms IS NOT NULL LIMIT ?)";
-        self.value(sql, (endpoint.id, endpoint.epoch, Lane::Bulk, limit))
+                   WHERE endpoint_id = ? AND epoch = ? AND lane IN (?, ?) AND due_at_ms IS NOT NULL LIMIT ?)";
+        self.value(sql, (endpoint.id, endpoint.epoch, Lane::Bulk, Lane::BulkRetry, limit))
     }
 
     pub(super) fn is_settling(&self, endpoint_id: EndpointId) -> Result<bool> {

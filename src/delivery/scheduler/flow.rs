@@ -68,7 +68,7 @@ impl<Job: Schedulable> Flow<Job> {
         let (lane, job) = Lane::ALL.into_iter().find_map(|lane| Some((lane, self.ready[lane as usize].front()?)))?;
         let limit = if self.standing == Standing::TimedOut && lane != Lane::Test { 1 } else { max_per_endpoint };
         // A bulk replay leaves slots free for new events.
-        let bulk_is_full = lane == Lane::Bulk && self.bulk_in_flight >= max_per_endpoint.div_ceil(2);
+        let bulk_is_full = lane.is_bulk() && self.bulk_in_flight >= max_per_endpoint.div_ceil(2);
         (self.in_flight < limit && !bulk_is_full).then_some((lane, job))
     }
 
@@ -106,7 +106,7 @@ impl<Job: Schedulable> Flow<Job> {
             self.lapses_at = Some(now + self.patience());
         }
         self.in_flight += 1;
-        self.bulk_in_flight += usize::from(lane == Lane::Bulk);
+        self.bulk_in_flight += usize::from(lane.is_bulk());
         if lane != Lane::Test && !self.gap.is_zero() {
             self.not_before = Some(self.not_before.filter(|at| now < *at + THROTTLE_SLACK).unwrap_or(now) + self.gap);
         }
@@ -115,7 +115,7 @@ impl<Job: Schedulable> Flow<Job> {
 
     pub fn finish(&mut self, lane: Lane, pace: Pace, now: Instant) {
         self.in_flight -= 1;
-        self.bulk_in_flight -= usize::from(lane == Lane::Bulk);
+        self.bulk_in_flight -= usize::from(lane.is_bulk());
         match pace {
             Pace::Answered { after } => {
                 self.standing = if after < QUICK_LIMIT { Standing::Quick } else { Standing::Slow };

@@ -15,6 +15,7 @@ pub const STEPS: &[Step] = &[
     ("numbering deliveries", |db| {
         Ok(db.0.execute_batch("ALTER TABLE delivery ADD COLUMN seq INTEGER NOT NULL DEFAULT 0")?)
     }),
+    ("sorting the queue", separate_bulk_retries),
     ("timing attempts", |db| Ok(db.0.execute_batch("ALTER TABLE attempt ADD COLUMN timings TEXT")?)),
     ("converting mail", |db| {
         Ok(db.0.execute_batch("ALTER TABLE mail ADD COLUMN given_up INTEGER NOT NULL DEFAULT 0")?)
@@ -47,6 +48,13 @@ fn gather_endpoint_documents(db: &Db) -> Result<()> {
         db.0.execute_batch(&format!("ALTER TABLE endpoint DROP COLUMN {column}"))?;
     }
     Ok(())
+}
+
+fn separate_bulk_retries(db: &Db) -> Result<()> {
+    Ok(db.0.execute_batch(
+        "UPDATE delivery INDEXED BY delivery_open SET lane = 4
+         WHERE due_at_ms IS NOT NULL AND lane = 3 AND attempt_count > 0",
+    )?)
 }
 
 /// All that format 1 stored has the number 0. A task that is under way keeps the end that it had, its own id.
