@@ -65,10 +65,20 @@ CREATE TABLE event (
   channels TEXT, -- JSON array
   is_test INTEGER NOT NULL,
   content_removed INTEGER NOT NULL DEFAULT 0,
-  seq INTEGER NOT NULL DEFAULT 0
+    seq INTEGER NOT NULL DEFAULT 0,
+    tags TEXT      -- JSON array
 ) STRICT;
 CREATE INDEX event_by_app ON event (app_id);
 CREATE UNIQUE INDEX event_by_uid ON event (uid, app_id) WHERE uid IS NOT NULL;
+
+-- The index of `event.tags`.
+CREATE TABLE event_tag (
+    tag TEXT NOT NULL,
+    app_id INTEGER NOT NULL,
+    event_id INTEGER NOT NULL REFERENCES event ON DELETE CASCADE,
+    PRIMARY KEY (tag, app_id, event_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX event_tag_by_event ON event_tag (event_id);
 
 -- Apart from `event`, so that searches do not read payloads.
 CREATE TABLE payload (

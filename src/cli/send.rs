@@ -19,13 +19,14 @@ const BATCH_EVENTS: usize = 500;
 const BATCH_BYTES: usize = 4 << 20;
 /// What the server takes in one batch.
 const MAX_LINE_BYTES: u64 = 8 << 20;
-const FIELDS: [&str; 10] = [
+const FIELDS: [&str; 11] = [
     "app",
     "eventType",
     "payload",
     "data",
     "eventId",
     "channels",
+    "tags",
     "application",
     "transformationsParams",
     "payloadRetentionPeriod",
@@ -56,6 +57,8 @@ pub struct Args {
     event_id: Option<String>,
     #[arg(long = "channel", value_name = "CHANNEL", value_delimiter = ',')]
     channels: Option<Vec<String>>,
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Option<Vec<String>>,
 }
 
 /// Values stay raw, so that a payload keeps its bytes.
@@ -94,10 +97,9 @@ fn to_request(args: &Args, text: &str) -> Result<String> {
     let mut record: Record =
         if args.event_type.is_some() { [("payload".into(), parsed)].into() } else { serde_json::from_str(text)? };
     if let Some(unknown) = record.keys().find(|name| !FIELDS.contains(&name.as_str())) {
-        bail!("unknown field {unknown:?}; expected eventType, payload, and optionally app, eventId and channels");
+        bail!("unknown field {unknown:?}; expected eventType, payload, and optionally app, eventId, channels and tags");
     }
-    let given =
-        json!({ "app": args.app, "eventType": args.event_type, "eventId": args.event_id, "channels": args.channels });
+    let given = json!({ "app": args.app, "eventType": args.event_type, "eventId": args.event_id, "channels": args.channels, "tags": args.tags });
     for (name, value) in given.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
         let in_line = record.entry(name.clone()).or_insert(to_raw_value(value)?);
         ensure!(
@@ -119,6 +121,7 @@ fn check(record: &Record) -> Result<()> {
         event_type: field(record, "eventType", "given, as a string")?,
         uid: field(record, "eventId", "a string")?,
         channels: field(record, "channels", "a list of strings")?,
+        tags: field(record, "tags", "a list of strings")?,
     };
     labels.check().map_err(|error| anyhow!("{}: {error}", error.field.join(".")))?;
     ensure!(

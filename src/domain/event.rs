@@ -25,21 +25,23 @@ pub struct Event {
 }
 
 /// What the publisher says about a payload.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Labels {
     pub event_type: String,
     pub uid: Option<String>,
     pub channels: Option<Vec<String>>,
+    pub tags: Option<Vec<String>>,
 }
 
 impl Labels {
     pub fn of_type(event_type: &str) -> Labels {
-        Labels { event_type: event_type.into(), uid: None, channels: None }
+        Labels { event_type: event_type.into(), ..Labels::default() }
     }
 
     pub fn check(&self) -> Result<()> {
         names::check_name("eventType", &self.event_type)?;
         names::check_uid("eventId", self.uid.as_deref(), EventId::PREFIX)?;
+        names::check_tags("tags", self.tags.as_deref().unwrap_or_default())?;
         names::check_channels("channels", self.channels.as_deref())
     }
 }

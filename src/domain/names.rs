@@ -9,6 +9,8 @@ pub type Metadata = BTreeMap<String, String>;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_METADATA_BYTES: usize = 4096;
 const MAX_CHANNELS: usize = 10;
+const MAX_TAGS: usize = 5;
+const MAX_TAG_CHARS: usize = 128;
 const MAX_SUBSCRIBED_TYPES: usize = 1000;
 const MAX_THROTTLE_PER_S: u32 = 65_535;
 
@@ -43,6 +45,20 @@ pub fn check_channels(field: &str, channels: Option<&[String]>) -> Result<()> {
     }
     if !channels.iter().all(|channel| is_name(channel, ":+")) {
         return Err(Error::invalid(field, "A channel is 1 to 256 letters, digits or any of . _ - : +"));
+    }
+    Ok(())
+}
+
+pub fn check_tags(field: &str, tags: &[String]) -> Result<()> {
+    if tags.len() > MAX_TAGS {
+        return Err(Error::invalid(field, format!("Give at most {MAX_TAGS} tags.")));
+    }
+    let is_tag = |tag: &String| {
+        (1..=MAX_TAG_CHARS).contains(&tag.chars().count())
+            && !tag.contains(|c: char| c.is_whitespace() || steers_display(c))
+    };
+    if !tags.iter().all(is_tag) {
+        return Err(Error::invalid(field, format!("A tag is 1 to {MAX_TAG_CHARS} characters, with no spaces.")));
     }
     Ok(())
 }

@@ -49,6 +49,7 @@ pub struct Selection {
     pub until: Option<Time>,
     pub event_types: Option<Vec<String>>,
     pub channel: Option<String>,
+    pub tag: Option<String>,
     pub status: Option<Status>,
     pub status_class: Option<StatusClass>,
     /// Events published after a task began are not its business.
@@ -91,6 +92,7 @@ impl Selection {
                 !any(|past| past.state.is_open())
                     && Subscription { event_types: self.event_types.clone(), channels: channel }
                         .wants(event_type, channels)
+                    && self.tag.as_ref().is_none_or(|tag| event.labels.tags.iter().flatten().any(|each| each == tag))
                     && self.status.is_none_or(|status| latest.state.status() == status)
                     && self.status_class.is_none_or(|class| class.contains(latest.status_code))
             }),

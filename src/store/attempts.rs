@@ -7,6 +7,7 @@ use rusqlite::Row;
 use super::columns::{Columns, Json};
 use super::db::{Db, RowResult, Tx, order_and_limit};
 use super::events::{EVENT_MATCHES, EventFilter, event_columns, take_event};
+use super::tags::{has_tag, tagged_deliveries};
 use super::tallies::ALL_ENDPOINTS;
 use crate::domain::delivery::{Attempt, Exchange, Status, StatusClass};
 use crate::domain::error::{Error, Result};
@@ -84,7 +85,10 @@ impl Db {
     pub fn attempts(&self, of: AttemptsOf, filter: &AttemptFilter, page: &PageRequest) -> Result<Page<Attempt>> {
         let span = filter.event.span;
         let (low, high) = page.rowids(filter.span_of_ids());
+        let by_tag = format!("{} a.delivery_id IN ({})", select_attempts!(""), tagged_deliveries("?11"));
+        let tag = filter.event.tag.as_deref();
         let (select, rowid, id) = match of {
+            AttemptsOf::Endpoint(id) if self.is_rare_tag(id, tag)? => (&*by_tag, id.0, "+a.id"),
             AttemptsOf::Endpoint(id) => (select_attempts!("a.endpoint_id = ?1"), id.0, "a.id"),
             AttemptsOf::Event(id) => (select_attempts!("d.event_id = ?1"), id.rowid, "+a.id"),
         };
@@ -93,12 +97,13 @@ impl Db {
              AND (?6 IS NULL OR a.started_at_ms >= ?6) AND (?7 IS NULL OR a.started_at_ms <= ?7)
              AND (?8 IS NULL OR ?8 = iif(a.failure IS NULL, 'success', 'fail'))
              AND (?9 IS NULL OR ?9 / 100 = coalesce(a.status_code, 0) / 100)
-             AND (?10 IS NULL OR ?10 = a.endpoint_id) {}",
+             AND (?10 IS NULL OR ?10 = a.endpoint_id) AND {} {}",
+            has_tag("?11"),
             order_and_limit(page, id)
         );
         let (types, channel) = (Json(&filter.event.event_types), &filter.event.channel);
         let (status, class) = (filter.status.map(Status::as_str), filter.status_class.map(|class| class.0));
-        let params = (rowid, low, high, types, channel, span.since, span.until, status, class, filter.endpoint_id);
+        let params = (rowid, low, high, types, channel, span.since, span.until, status, class, filter.endpoint_id, tag);
         Ok(page.page(self.all(&sql, params, attempt)?))
     }
 }

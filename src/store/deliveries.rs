@@ -7,6 +7,7 @@ use rusqlite::Row;
 use super::columns::{Columns, Json};
 use super::db::{Db, RowResult, Tx, order_and_limit};
 use super::events::{EVENT_MATCHES, EventFilter, event_columns, take_event};
+use super::tags::{has_tag, tagged_deliveries};
 use crate::domain::delivery::{Delivery, DeliveryState, Lane};
 use crate::domain::error::{Error, Result};
 use crate::domain::failure::Failure;
@@ -104,8 +105,11 @@ impl Db {
     ) -> Result<Page<Delivery>> {
         let (low, high) = page.rowids(filter.event.span);
         let order = order_and_limit(page, "d.id");
+        let has_tag = has_tag("?7");
+        let is_rare_tag = self.is_rare_tag(endpoint_id, filter.event.tag.as_deref())?;
+        let by_tag = format!("d.id IN ({}) AND", tagged_deliveries("?7"));
         let rest = format!(
-            "d.endpoint_id = ?1 AND d.id BETWEEN ?2 AND ?3 AND {EVENT_MATCHES}
+            "d.endpoint_id = ?1 AND d.id BETWEEN ?2 AND ?3 AND {EVENT_MATCHES} AND {has_tag}
              AND (?6 IS NULL OR coalesce(c.state, d.state) = ?6) {order}"
         );
         let states = filter.states.as_ref().map_or(vec![None], |states| states.iter().copied().map(Some).collect());
@@ -113,6 +117,7 @@ impl Db {
         // A state that is rare is found through its own index, not by reading the whole log.
         for state in states {
             let access = match state {
+                _ if is_rare_tag => &by_tag,
                 None | Some(DeliveryState::Delivered) => "",
                 Some(state) if state.is_open() && self.has_short_queue(endpoint_id)? => {
                     "d.id IN (SELECT id FROM delivery INDEXED BY delivery_open
@@ -123,7 +128,8 @@ impl Db {
                 Some(_) => "d.due_at_ms IS NULL AND d.state <> 'delivered' AND d.state = ?6 AND",
             };
             let sql = format!("{} {access} {rest}", select_deliveries!(""));
-            let params = (endpoint_id, low, high, Json(&filter.event.event_types), &filter.event.channel, state);
+            let EventFilter { event_types, channel, tag, .. } = &filter.event;
+            let params = (endpoint_id, low, high, Json(event_types), channel, state, tag);
             rows.extend(self.all(&sql, params, delivery)?);
         }
         rows.sort_by_key(|row| if page.scans_down() { -row.id.0 } else { row.id.0 });
@@ -138,6 +144,9 @@ impl Db {
 
     /// Whether `deliveries` finds a page of these without reading an unbounded part of the log.
     pub fn is_indexed_search(&self, endpoint_id: EndpointId, filter: &DeliveryFilter) -> Result<bool> {
+        if filter.event.tag.is_some() {
+            return self.is_rare_tag(endpoint_id, filter.event.tag.as_deref());
+        }
         let by_state = match filter.states.as_deref() {
             None => true,
             Some(states) if states.contains(&DeliveryState::Delivered) => false,

@@ -14,7 +14,7 @@ use crate::domain::task::SoFar;
 /// Of `event e`, as `take_event` reads them.
 macro_rules! event_columns {
     () => {
-        "e.id, e.nonce, e.seq, e.app_id, e.type, e.uid, e.channels, e.is_test, e.content_removed"
+        "e.id, e.nonce, e.seq, e.app_id, e.type, e.uid, e.channels, e.tags, e.is_test, e.content_removed"
     };
 }
 pub(super) use event_columns;
@@ -34,6 +34,7 @@ pub struct EventFilter {
     pub span: Span,
     pub event_types: Option<Vec<String>>,
     pub channel: Option<String>,
+    pub tag: Option<String>,
 }
 
 pub(super) fn take_event(c: &mut Columns) -> RowResult<Event> {
@@ -41,13 +42,13 @@ pub(super) fn take_event(c: &mut Columns) -> RowResult<Event> {
         id: EventId { rowid: c.take()?, nonce: c.take()? },
         seq: c.take()?,
         app_id: c.take()?,
-        labels: Labels { event_type: c.take()?, uid: c.take()?, channels: c.json()? },
+        labels: Labels { event_type: c.take()?, uid: c.take()?, channels: c.json()?, tags: c.json()? },
         is_test: c.take()?,
         content_removed: c.take()?,
     })
 }
 
-fn event(row: &Row) -> RowResult<Event> {
+pub(super) fn event(row: &Row) -> RowResult<Event> {
     take_event(&mut Columns::of(row))
 }
 
@@ -87,9 +88,16 @@ impl Db {
 
     pub fn events(&self, app_id: AppId, filter: &EventFilter, page: &PageRequest) -> Result<Page<Event>> {
         let (low, high) = page.rowids(filter.span);
-        let select = select_events!("e.app_id = ?1 AND e.id BETWEEN ?2 AND ?3");
-        let sql = format!("{select} AND {EVENT_MATCHES} {}", order_and_limit(page, "e.id"));
-        Ok(page.page(self.all(&sql, (app_id, low, high, Json(&filter.event_types), &filter.channel), event)?))
+        let (from, id) = match filter.tag {
+            None => ("event e WHERE ?6 IS NULL AND e.app_id = ?1", "e.id"),
+            Some(_) => {
+                ("event_tag t CROSS JOIN event e ON e.id = t.event_id WHERE t.tag = ?6 AND t.app_id = ?1", "t.event_id")
+            }
+        };
+        let select = format!("SELECT {} FROM {from}", event_columns!());
+        let sql = format!("{select} AND {id} BETWEEN ?2 AND ?3 AND {EVENT_MATCHES} {}", order_and_limit(page, id));
+        let params = (app_id, low, high, Json(&filter.event_types), &filter.channel, &filter.tag);
+        Ok(page.page(self.all(&sql, params, event)?))
     }
 
     /// Oldest first.
@@ -134,7 +142,8 @@ impl Tx<'_> {
     pub fn insert_event(&mut self, event: &Event, payload: &Payload) -> Result<()> {
         let labels = &event.labels;
         self.run(
-            "INSERT INTO event (id, nonce, seq, app_id, type, uid, channels, is_test) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO event (id, nonce, seq, app_id, type, uid, channels, tags, is_test)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 event.id.rowid,
                 event.id.nonce,
@@ -143,9 +152,11 @@ impl Tx<'_> {
                 &labels.event_type,
                 &labels.uid,
                 Json(&labels.channels),
+                Json(&labels.tags),
                 event.is_test,
             ),
         )?;
+        self.index_tags(event)?;
         let sql = "INSERT INTO payload (event_id, content_type, body) VALUES (?, ?, ?)";
         self.run(sql, (event.id.rowid, &payload.content_type, &payload.body[..]))?;
         self.effects.events_stored += 1;

@@ -25,6 +25,7 @@ mod sequence;
 mod space;
 mod stretches;
 mod sweep;
+mod tags;
 mod tallies;
 mod tasks;
 mod upgrade;

@@ -6,8 +6,9 @@ use crate::domain::ids::{AppId, EndpointId};
 use crate::domain::page::{PageRequest, Span};
 
 #[derive(Clone, Copy)]
-pub enum Log {
+pub enum Log<'a> {
     Events(AppId),
+    TaggedEvents(AppId, &'a str),
     Deliveries(EndpointId),
     Attempts(EndpointId),
 }
@@ -17,6 +18,7 @@ impl Db {
     pub fn end_of_stretch(&self, log: Log, span: Span, page: &PageRequest, rows: usize) -> Result<Option<i64>> {
         let (rows_of, owner) = match log {
             Log::Events(id) => ("event INDEXED BY event_by_app WHERE app_id", id.0),
+            Log::TaggedEvents(id, tag) => return self.end_of_tagged_stretch(id, tag, page.rowids(span), page, rows),
             Log::Deliveries(id) => ("delivery INDEXED BY delivery_by_endpoint WHERE endpoint_id", id.0),
             Log::Attempts(id) => ("attempt INDEXED BY attempt_by_endpoint WHERE endpoint_id", id.0),
         };

@@ -40,4 +40,5 @@ mod searches;
 mod sending;
 mod settings;
 mod startup;
+mod tags;
 mod upgrades;

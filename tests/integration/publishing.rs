@@ -118,7 +118,8 @@ fn what_redial_lacks_is_refused_rather_than_ignored() {
     };
     for (field, value) in [
         ("deliverAt", json!("2030-01-01T00:00:00Z")),
-        ("tags", json!(["a"])),
+        ("tags", json!(["a b"])),
+        ("tags", json!(["a", "b", "c", "d", "e", "f"])),
         ("payloadRetentionPeriod", json!(29)),
         ("payloadRetentionHours", json!(719)),
         ("eventId", json!("msg_1")),

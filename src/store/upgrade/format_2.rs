@@ -15,6 +15,7 @@ pub const STEPS: &[Step] = &[
     ("numbering deliveries", |db| {
         Ok(db.0.execute_batch("ALTER TABLE delivery ADD COLUMN seq INTEGER NOT NULL DEFAULT 0")?)
     }),
+    ("making room for tags", add_tags),
     ("sorting the queue", separate_bulk_retries),
     ("timing attempts", |db| Ok(db.0.execute_batch("ALTER TABLE attempt ADD COLUMN timings TEXT")?)),
     ("converting mail", |db| {
@@ -48,6 +49,19 @@ fn gather_endpoint_documents(db: &Db) -> Result<()> {
         db.0.execute_batch(&format!("ALTER TABLE endpoint DROP COLUMN {column}"))?;
     }
     Ok(())
+}
+
+fn add_tags(db: &Db) -> Result<()> {
+    Ok(db.0.execute_batch(
+        "ALTER TABLE event ADD COLUMN tags TEXT;
+         CREATE TABLE event_tag (
+             tag TEXT NOT NULL,
+             app_id INTEGER NOT NULL,
+             event_id INTEGER NOT NULL REFERENCES event ON DELETE CASCADE,
+             PRIMARY KEY (tag, app_id, event_id)
+         ) STRICT, WITHOUT ROWID;
+         CREATE INDEX event_tag_by_event ON event_tag (event_id)",
+    )?)
 }
 
 fn separate_bulk_retries(db: &Db) -> Result<()> {

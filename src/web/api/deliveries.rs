@@ -276,6 +276,7 @@ fn attempts(call: &Call, of: fn(&Db, &Scope) -> Result<AttemptsOf>) -> Result<Re
         of(db, scope)
     })?;
     let log = match of {
+        AttemptsOf::Endpoint(id) if call.read(|db, _| db.is_rare_tag(id, filter.event.tag.as_deref()))? => None,
         AttemptsOf::Endpoint(id) => Some((Log::Attempts(id), filter.span_of_ids())),
         AttemptsOf::Event(_) => None,
     };

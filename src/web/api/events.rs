@@ -27,6 +27,7 @@ pub struct MessageOut {
     event_type: String,
     event_id: Option<String>,
     channels: Option<Vec<String>>,
+    tags: Option<Vec<String>>,
     timestamp: Time,
     /// False if nothing was stored, and so nothing will be sent.
     pub stored: bool,
@@ -52,12 +53,13 @@ impl MessageOut {
                 None => to_raw_value(&json!({ "raw": payload.text() }))?,
             },
         };
-        let Labels { event_type, uid: event_id, channels } = labels;
+        let Labels { event_type, uid: event_id, channels, tags } = labels;
         Ok(MessageOut {
             id,
             event_type,
             event_id,
             channels,
+            tags,
             timestamp: id.created_at(),
             stored: true,
             reason: None,
@@ -94,7 +96,7 @@ pub fn list(call: &Call) -> Result<Response> {
     let request = query.page(true)?;
     let with_content = query.flag("with_content", true)?;
     let app_id = call.read(|db, scope| scope.app(db))?.id;
-    let log = (Log::Events(app_id), filter.span);
+    let log = (filter.tag.as_deref().map_or(Log::Events(app_id), |tag| Log::TaggedEvents(app_id, tag)), filter.span);
     let mut found = search::page(call, Some(log), request, |db, stretch| db.events(app_id, &filter, stretch))?;
     call.read(|db, _| {
         if with_content {

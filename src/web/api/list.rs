@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::search::Found;
-use crate::domain::error::{Error, Result};
+use crate::domain::error::Result;
 use crate::domain::page::{Page, Span};
 use crate::store::EventFilter;
 use crate::web::http::Response;
@@ -48,11 +48,8 @@ pub fn respond_found<Row, Cursor: ToString, T: Serialize>(
 }
 
 pub fn event_filter(query: &Query) -> Result<EventFilter> {
-    if query.text("tag").is_some() {
-        return Err(Error::unsupported("tag", "tags").in_query());
-    }
     let span = Span { since: query.get("after")?, until: query.get("before")? };
     // A "+" typed into a query string arrives as a space.
-    let channel = query.text("channel").map(|channel| channel.replace(' ', "+"));
-    Ok(EventFilter { span, event_types: query.list("event_types"), channel })
+    let label = |name| query.text(name).map(|text| text.replace(' ', "+"));
+    Ok(EventFilter { span, event_types: query.list("event_types"), channel: label("channel"), tag: label("tag") })
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::apps::AppIn;
-use super::body::refuse_unless_empty;
+
 use super::call::Call;
 use super::events::MessageOut;
 use crate::actions::publish::{Accepted, Fate, Incoming, Mode, publish};
@@ -43,8 +43,8 @@ pub struct MessageIn<'a> {
     payload_retention_hours: Option<u32>,
     #[schemars(skip)]
     deliver_at: Option<Value>,
-    #[schemars(skip)]
-    tags: Option<Vec<Value>>,
+    /// At most 5, by which lists can be filtered.
+    tags: Option<Vec<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -73,11 +73,12 @@ impl MessageIn<'_> {
         if self.deliver_at.is_some() {
             return Err(Error::unsupported("deliverAt", "scheduled delivery"));
         }
-        refuse_unless_empty("tags", &self.tags, "tags")?;
+
         check_retention("payloadRetentionPeriod", self.payload_retention_period, DAY, config)?;
         check_retention("payloadRetentionHours", self.payload_retention_hours, HOUR, config)?;
         let channels = self.channels.filter(|channels| !channels.is_empty());
-        let labels = Labels { event_type: self.event_type, uid: self.event_id, channels };
+        let tags = self.tags.filter(|tags| !tags.is_empty());
+        let labels = Labels { event_type: self.event_type, uid: self.event_id, channels, tags };
         labels.check()?;
         let mut payload = json_payload(self.payload, config)?;
         if let Some(params) = self.transformations_params {

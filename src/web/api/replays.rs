@@ -59,7 +59,6 @@ pub struct BulkReplayIn {
     #[schemars(range(max = 4))]
     status: Option<u8>,
     status_code_class: Option<StatusClass>,
-    #[schemars(skip)]
     tag: Option<String>,
 }
 
@@ -102,16 +101,14 @@ pub fn missing(call: &Call) -> Result<Response> {
 pub fn bulk(call: &Call) -> Result<Response> {
     let BulkReplayIn { since, until, event_types, channel, status, status_code_class: status_class, tag } =
         call.body()?;
-    if tag.is_some() {
-        return Err(Error::unsupported("tag", "tags"));
-    }
+    names::check_tags("tag", tag.as_slice())?;
     names::check_type_patterns("eventTypes", event_types.as_deref())?;
     names::check_channels("channel", channel.as_ref().map(std::slice::from_ref))?;
     let status = status.map(Status::from_number).transpose().map_err(|why| Error::invalid("status", why))?;
     start(
         call,
         TaskKind::BulkReplay,
-        Selection { since: Some(since), until, event_types, channel, status, status_class, so_far: None },
+        Selection { since: Some(since), until, event_types, channel, tag, status, status_class, so_far: None },
     )
 }
 

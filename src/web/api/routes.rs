@@ -16,7 +16,7 @@ use crate::web::class::Class;
 use crate::web::http::Response;
 
 const PAGE: &str = "limit iterator";
-const FILTER: &str = "channel event_types before after with_content";
+const FILTER: &str = "channel tag event_types before after with_content";
 
 /// `target` is a method and a path under `/api/v1`.
 fn route(target: &'static str, access: Access, handler: fn(&Call) -> Result<Response>, summary: &'static str) -> Route {

@@ -25,7 +25,7 @@ fn find(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<List<Delivery>> {
         return Ok(List::whole(rows));
     }
     let span = typed_span(query)?;
-    let event = EventFilter { span, event_types: query.list("type"), channel: None };
+    let event = EventFilter { span, event_types: query.list("type"), ..EventFilter::default() };
     let filter = DeliveryFilter { event, states: query.get("state")?.map(|state| vec![state]) };
     let is_indexed = db.is_indexed_search(endpoint.id, &filter)?;
     let end_of_stretch = |page: &PageRequest| {
