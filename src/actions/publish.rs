@@ -159,17 +159,18 @@ fn store_all(tx: &mut Tx, events: &[Incoming], mode: Mode) -> Result<Vec<u8>> {
 }
 
 fn store(tx: &mut Tx, event: &Incoming) -> Result<(EventId, Fate)> {
-    let Some(app) = apps::find_or_create(tx, &event.app, event.application.as_ref())? else {
+    let find_app = |tx: &mut Tx| apps::find_or_create(tx, &event.app, event.application.as_ref());
+    let Some(audience) = tx.audience(&event.app, find_app)? else {
         return Ok((tx.mint_event_id(), Fate::UnknownApp));
     };
-    if !app.profile.api_access {
+    if !audience.api_access {
         return Ok((tx.mint_event_id(), Fate::AccessOff));
     }
     if let Some(uid) = &event.labels.uid
-        && let Some(first) = tx.event_by_uid(app.id, uid)?
+        && let Some(first) = tx.event_by_uid(audience.app_id, uid)?
     {
         return Ok((first.id, Fate::Duplicate));
     }
-    let (id, stored) = fan_out(tx, app.id, event.labels.clone(), &event.payload)?;
+    let (id, stored) = fan_out(tx, &audience, event.labels.clone(), &event.payload)?;
     Ok((id, if stored { Fate::Stored } else { Fate::NoSubscriber }))
 }

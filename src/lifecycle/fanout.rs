@@ -6,12 +6,13 @@ use crate::domain::error::Result;
 use crate::domain::event::{Event, Labels, Payload};
 use crate::domain::failure::FailureReason;
 use crate::domain::ids::{AppId, EventId};
-use crate::store::{NewDelivery, Tx};
+use crate::store::{Audience, NewDelivery, Tx};
 
 /// The event's id, and whether it was stored.
-pub fn fan_out(tx: &mut Tx, app_id: AppId, labels: Labels, payload: &Payload) -> Result<(EventId, bool)> {
+pub fn fan_out(tx: &mut Tx, audience: &Audience, labels: Labels, payload: &Payload) -> Result<(EventId, bool)> {
     let id = tx.mint_event_id();
-    let mut subscribers = tx.subscribers(app_id)?;
+    let app_id = audience.app_id;
+    let mut subscribers: Vec<_> = audience.subscribers.iter().collect();
     subscribers.retain(|endpoint| endpoint.subscription.wants(&labels.event_type, labels.channels.as_deref()));
     if subscribers.is_empty() {
         if app_id == AppId::OPERATIONAL {

@@ -26,5 +26,6 @@ pub fn announce(tx: &mut Tx, event_type: &str, endpoint: &Endpoint, details: Val
         data.extend(details);
     }
     let payload = Payload::json(&json!({ "type": event_type, "data": data }));
-    fan_out(tx, AppId::OPERATIONAL, Labels::of_type(event_type), &payload).map(drop)
+    let audience = tx.audience_of(&tx.app(AppId::OPERATIONAL)?)?;
+    fan_out(tx, &audience, Labels::of_type(event_type), &payload).map(drop)
 }

@@ -102,6 +102,7 @@ impl Tx<'_> {
                 app.updated_at,
             ),
         )?;
+        self.audiences.forget(app.id);
         let endpoints = self.subscribers(app.id)?;
         self.effects.changed.extend(endpoints.iter().map(|endpoint| endpoint.id));
         Ok(())
@@ -113,6 +114,7 @@ impl Tx<'_> {
         self.run("DELETE FROM session WHERE app_id = ?", [id])?;
         self.run("DELETE FROM mail WHERE app_id = ?", [id])?;
         self.run("DELETE FROM task WHERE app_id = ?", [id])?;
+        self.audiences.forget(id);
         self.effects.chores.push(Chore::Sweep);
         Ok(())
     }

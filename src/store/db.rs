@@ -9,6 +9,7 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, ffi};
 
+use super::audiences::Audiences;
 use super::effects::Effects;
 use super::sequence::Sequence;
 use crate::config::Config;
@@ -102,6 +103,7 @@ pub struct Tx<'a> {
     pub(super) db: &'a Db,
     pub(super) rowids: &'a mut RowidMint,
     pub(super) sequence: &'a mut Sequence,
+    pub(super) audiences: &'a Audiences,
     pub(super) room_bytes: u64,
     pub(super) is_damaged: bool,
 }

@@ -172,6 +172,7 @@ impl Tx<'_> {
                 endpoint.updated_at,
             ),
         )?;
+        self.audiences.forget(endpoint.app_id);
         self.effects.changed.push(endpoint.id);
         self.save_streak(endpoint)
     }

@@ -4,6 +4,7 @@ mod access;
 mod activity;
 mod apps;
 mod attempts;
+mod audiences;
 pub mod backup;
 mod columns;
 mod damage;
@@ -39,6 +40,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 pub use self::attempts::{AttemptFilter, AttemptsOf};
+pub use self::audiences::{Audience, Audiences};
 pub use self::damage::Damage;
 pub use self::db::{Db, Tx};
 pub use self::deliveries::{DeliveryFilter, NewDelivery};
@@ -111,6 +113,10 @@ impl Store {
         command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.writer.write(command, bulk, None)
+    }
+
+    pub fn audiences(&self) -> &Audiences {
+        self.writer.audiences()
     }
 
     /// Proves that the database can be written.

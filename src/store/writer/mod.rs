@@ -15,6 +15,7 @@ use std::time::Duration;
 pub use self::shared::Bulk;
 use self::shared::Shared;
 use self::thread::WriterThread;
+use super::audiences::Audiences;
 use super::damage::Damage;
 use super::db::{Db, Tx};
 use super::effects::Effects;
@@ -90,6 +91,10 @@ impl Writer {
             })?,
         };
         result
+    }
+
+    pub fn audiences(&self) -> &Audiences {
+        &self.0.audiences
     }
 
     pub fn halt_reason(&self) -> Option<&str> {

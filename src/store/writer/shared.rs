@@ -9,6 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::command::Command;
 use crate::domain::error::Error;
+use crate::store::audiences::Audiences;
 
 /// How much a command writes.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +30,7 @@ pub struct Queue {
 pub struct Shared {
     pub queue: Mutex<Queue>,
     pub arrived: Condvar,
+    pub audiences: Audiences,
     pub commit_count: AtomicU64,
     pub events_stored: AtomicU64,
     pub backlog: AtomicI64,

@@ -149,6 +149,7 @@ impl WriterThread {
         let began = Instant::now();
         let db = &self.db;
         db.run("BEGIN IMMEDIATE", [])?;
+        self.shared.audiences.begin_transaction();
         let room_bytes = self.space.room_bytes(db)?;
         let mut effects = Effects::default();
         for index in 0.. {
@@ -164,6 +165,7 @@ impl WriterThread {
                 effects: Effects::default(),
                 rowids: &mut self.rowids,
                 sequence: &mut self.sequence,
+                audiences: &self.shared.audiences,
                 room_bytes,
                 is_damaged: self.damage.is_known(),
             };
