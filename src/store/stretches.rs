@@ -14,7 +14,7 @@ pub enum Log<'a> {
 }
 
 impl Db {
-    /// The rowid that lies `rows` beyond the page's start. `None` if the log ends sooner. Reads an index alone.
+    /// The rowid that lies `rows` beyond the page's start. `None` if the log ends there or sooner. Reads an index alone.
     pub fn end_of_stretch(&self, log: Log, span: Span, page: &PageRequest, rows: usize) -> Result<Option<i64>> {
         let (rows_of, owner) = match log {
             Log::Events(id) => ("event INDEXED BY event_by_app WHERE app_id", id.0),
@@ -25,6 +25,7 @@ impl Db {
         let (low, high) = page.rowids(span);
         let sql =
             format!("SELECT id FROM {rows_of} = ? AND id BETWEEN ? AND ? {} OFFSET ?", order_and_limit(page, "id"));
-        self.first(&sql, (owner, low, high, rows), |row| row.get(0))
+        let from_there: Vec<i64> = self.values(&sql, (owner, low, high, rows))?;
+        Ok(from_there.first().copied().filter(|_| from_there.len() > 1))
     }
 }

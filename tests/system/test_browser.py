@@ -44,7 +44,8 @@ def test_a_customer_is_turned_off_fixes_it_and_catches_up(start_redial, receiver
     receiver.status, receiver.reply = 500, b"<script>document.title = 'owned'</script>"
     missed = [redial.publish("acme")]
     see_soon("This endpoint is failing")
-    see_soon("Retrying")
+    if scripts:
+        press(page, "There are new ones. Show them")
     press(page, "order.paid")
     for words in ["The next attempt is at", "answered with status 500", "Answer with a 2xx", "<script>", '"n": 1']:
         see(page, words)
