@@ -101,7 +101,7 @@ CREATE TABLE delivery (
   state TEXT NOT NULL,    -- queued, retrying, delivered, failed, expired, cancelled, skipped
   manual INTEGER NOT NULL,
   attempt_count INTEGER NOT NULL DEFAULT 0,
-  replayed INTEGER NOT NULL DEFAULT 0, -- a later delivery of this event to this endpoint exists
+  replayed INTEGER NOT NULL DEFAULT 0, -- it is not missed: it was filtered, or a later one of its event exists
   status_code INTEGER,
   failure TEXT,           -- JSON, as endpoint.last_failure
   seq INTEGER NOT NULL DEFAULT 0

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::certificates::Trusted;
 use super::credentials::Credentials;
 use super::error::{Error, Result};
+use super::filter::Filter;
 use super::ids::{AppId, EndpointId};
 use super::names::{self, Metadata};
 use super::streak::Streak;
@@ -81,6 +82,8 @@ pub struct EndpointOptions {
     pub timeout_s: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trusted: Option<Trusted>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Filter>,
 }
 
 impl EndpointProfile {
@@ -133,4 +136,5 @@ pub struct Subscriber {
     pub state: EndpointState,
     pub epoch: i64,
     pub subscription: Subscription,
+    pub filter: Option<Filter>,
 }

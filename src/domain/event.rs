@@ -56,7 +56,11 @@ pub struct Payload {
 
 impl Payload {
     pub fn json(value: &Value) -> Payload {
-        Payload { content_type: None, body: value.to_string().into() }
+        Payload::of_json_text(value.to_string())
+    }
+
+    pub fn of_json_text(text: String) -> Payload {
+        Payload { content_type: None, body: text.into() }
     }
 
     pub fn text(&self) -> Cow<'_, str> {
@@ -73,7 +77,7 @@ impl Payload {
         let data = if is_json { self.text() } else { Value::from(self.text()).to_string().into() };
         let (event_type, timestamp) = (Value::from(event_type), id.created_at());
         let body = format!(r#"{{"id":"{id}","type":{event_type},"timestamp":"{timestamp}","data":{data}}}"#);
-        Payload { content_type: None, body: body.into() }
+        Payload::of_json_text(body)
     }
 }
 

@@ -18,6 +18,7 @@ word_enum!(FailureReason {
     EndpointPaused = "endpoint_paused",
     ContentRemoved = "content_removed",
     Superseded = "superseded",
+Filtered = "filtered",
     SendFailed = "send_failed",
 });
 
@@ -37,6 +38,7 @@ impl FailureReason {
             Self::EndpointPaused => "The endpoint was paused.",
             Self::ContentRemoved => "The event's content was removed before it could be sent.",
             Self::Superseded => "A replay delivered the event first, so this delivery was no longer needed.",
+            Self::Filtered => "The event was filtered out, so it was not sent.",
             Self::SendFailed => "The request could not be completed.",
         }
     }
@@ -60,6 +62,7 @@ impl FailureReason {
             Self::EndpointPaused => "Turn the endpoint on, then catch up on what it missed.",
             Self::ContentRemoved => "Fetch the record from the sender instead.",
             Self::Superseded => "There is nothing to do.",
+            Self::Filtered => "To get such events, change the endpoint's filter. This one can be replayed by itself.",
             Self::SendFailed => "Check that the URL leads to a server that speaks HTTP/1.1.",
         }
     }

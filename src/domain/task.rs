@@ -60,6 +60,7 @@ pub struct Selection {
 #[derive(Clone, Copy, Debug)]
 pub struct PastDelivery {
     pub state: DeliveryState,
+    pub was_filtered: bool,
     pub attempt_count: u32,
     pub status_code: Option<u16>,
 }
@@ -98,6 +99,7 @@ impl Selection {
             }),
             TaskKind::Expunge => false,
         };
-        picked && self.came_in_time(event) && !event.is_test && !event.content_removed
+        let is_unwanted = history.last().is_some_and(|latest| latest.was_filtered);
+        picked && !is_unwanted && self.came_in_time(event) && !event.is_test && !event.content_removed
     }
 }

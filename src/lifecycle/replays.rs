@@ -8,6 +8,9 @@ use crate::domain::ids::{DeliveryId, EndpointId, EventId};
 use crate::domain::task::{Selection, TaskKind};
 use crate::store::{Db, NewDelivery, Tx};
 
+/// A step ends early once a filter has had to read this much.
+const STEP_PAYLOAD_BYTES: usize = 1 << 20;
+
 pub struct Step {
     pub picked: Vec<EventId>,
     /// `None` at the end.
@@ -32,10 +35,24 @@ pub fn pick(
     };
     let next_rowid = events.last().filter(|_| events.len() == limit).map(|last| last.id.rowid + 1);
     let mut picked = Vec::new();
+    let mut read_bytes = 0;
     for event in events {
-        if selection.picks(kind, &event, &db.history(event.id, endpoint.id)?, &endpoint.profile.subscription) {
-            picked.push(event.id);
+        if read_bytes >= STEP_PAYLOAD_BYTES {
+            return Ok(Step { picked, next_rowid: Some(event.id.rowid) });
         }
+        let history = db.history(event.id, endpoint.id)?;
+        if !selection.picks(kind, &event, &history, &endpoint.profile.subscription) {
+            continue;
+        }
+        // Any other event has passed the filter that the endpoint had at the time.
+        if let Some(filter) = endpoint.profile.options.filter.as_ref().filter(|_| history.is_empty()) {
+            let Some(payload) = db.payload(event.id)? else { continue };
+            read_bytes += payload.body.len();
+            if !filter.matches(&event.labels, &payload) {
+                continue;
+            }
+        }
+        picked.push(event.id);
     }
     Ok(Step { picked, next_rowid })
 }

@@ -10,6 +10,7 @@ use super::db::{Db, Tx};
 use crate::domain::app::App;
 use crate::domain::endpoint::Subscriber;
 use crate::domain::error::Result;
+use crate::domain::event::Labels;
 use crate::domain::ids::AppId;
 
 const MAX_KEPT_APPS: usize = 20_000;
@@ -18,6 +19,12 @@ pub struct Audience {
     pub app_id: AppId,
     pub api_access: bool,
     pub subscribers: Vec<Subscriber>,
+}
+
+impl Audience {
+    pub fn wanting<'a>(&'a self, labels: &Labels) -> impl Iterator<Item = &'a Subscriber> {
+        self.subscribers.iter().filter(|each| each.subscription.wants(&labels.event_type, labels.channels.as_deref()))
+    }
 }
 
 #[derive(Default)]

@@ -87,13 +87,14 @@ impl Db {
     /// Oldest first.
     pub fn history(&self, event_id: EventId, endpoint_id: EndpointId) -> Result<Vec<PastDelivery>> {
         let sql = concat!(
-            "SELECT coalesce(c.state, d.state), d.attempt_count, d.status_code
+            "SELECT coalesce(c.state, d.state), d.attempt_count, d.status_code, d.failure ->> 'reason' IS 'filtered'
              FROM delivery d INDEXED BY delivery_by_event",
             join_closure!(),
             "WHERE d.event_id = ? AND d.endpoint_id = ? ORDER BY d.seq, d.id"
         );
         self.all(sql, (event_id.rowid, endpoint_id), |row| {
-            Ok(PastDelivery { state: row.get(0)?, attempt_count: row.get(1)?, status_code: row.get(2)? })
+            let (state, attempt_count, status_code, was_filtered) = row.try_into()?;
+            Ok(PastDelivery { state, was_filtered, attempt_count, status_code })
         })
     }
 
@@ -212,8 +213,8 @@ impl Tx<'_> {
             self.run(sql, (new.event_id.rowid, new.endpoint_id))?;
         }
         self.run(
-            "INSERT INTO delivery (id, seq, event_id, endpoint_id, epoch, lane, due_at_ms, state, manual, failure)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO delivery (id, seq, event_id, endpoint_id, epoch, lane, due_at_ms, state, manual, failure, replayed)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?10, ?10 ->> 'reason' IS 'filtered')",
             (
                 id,
                 seq,

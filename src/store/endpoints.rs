@@ -4,7 +4,7 @@ use rusqlite::Row;
 
 use super::columns::{Columns, Json};
 use super::db::{Db, RowResult, Tx, order_and_limit};
-use crate::domain::endpoint::{Endpoint, EndpointProfile, Subscriber, Subscription};
+use crate::domain::endpoint::{Endpoint, EndpointOptions, EndpointProfile, Subscriber, Subscription};
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::{AppId, EndpointId};
 use crate::domain::page::{Page, PageRequest, Span};
@@ -88,17 +88,16 @@ impl Db {
     }
 
     pub fn subscribers(&self, app_id: AppId) -> Result<Vec<Subscriber>> {
-        let sql = "SELECT id, state, epoch, event_types, channels FROM endpoint
+        let sql = "SELECT id, state, epoch, event_types, channels, options FROM endpoint
                    WHERE app_id = ? AND state IN ('on', 'paused', 'off')";
         self.all(sql, [app_id], |row| {
             let c = &mut Columns::of(row);
-            let (id, state, epoch) = (c.take()?, c.take()?, c.take()?);
-            Ok(Subscriber {
-                id,
-                state,
-                epoch,
-                subscription: Subscription { event_types: c.json()?, channels: c.json()? },
-            })
+            let id = c.take()?;
+            let state = c.take()?;
+            let epoch = c.take()?;
+            let subscription = Subscription { event_types: c.json()?, channels: c.json()? };
+            let EndpointOptions { filter, .. } = c.json()?;
+            Ok(Subscriber { id, state, epoch, subscription, filter })
         })
     }
 

@@ -18,6 +18,7 @@ mod disk_faults;
 mod edits;
 mod failing;
 mod faults;
+mod filters;
 mod front_door;
 mod isolation;
 mod leaks;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::body::{Patch, apply, present};
@@ -17,6 +18,7 @@ use crate::config::Config;
 use crate::domain::access::Caller;
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
+use crate::domain::filter::Filter;
 use crate::domain::headers::CustomHeaders;
 use crate::domain::ids::EndpointId;
 use crate::domain::names::Metadata;
@@ -47,6 +49,10 @@ pub struct EndpointIn {
     /// Replaces `delivery.timeout`: 1 to 60. A portal token cannot change it.
     #[serde(default, deserialize_with = "present")]
     timeout_seconds: Patch<u32>,
+    /// Matched against `{type, channels, tags, data}`. An event that does not match is logged as filtered.
+    #[serde(default, deserialize_with = "present")]
+    #[schemars(with = "Option<serde_json::Map<String, Value>>")]
+    filter: Patch<Box<RawValue>>,
     #[schemars(with = "Option<String>")]
     secret: Option<Secret>,
     headers: Option<BTreeMap<String, String>>,
@@ -80,6 +86,10 @@ pub struct EndpointPatch {
     created_by: Patch<String>,
     #[serde(deserialize_with = "present")]
     timeout_seconds: Patch<u32>,
+    /// Matched against `{type, channels, tags, data}`. An event that does not match is logged as filtered.
+    #[serde(default, deserialize_with = "present")]
+    #[schemars(with = "Option<serde_json::Map<String, Value>>")]
+    filter: Patch<Box<RawValue>>,
     /// Rotates to this secret, with the usual grace.
     #[schemars(with = "Option<String>")]
     secret: Option<Secret>,
@@ -106,6 +116,7 @@ impl From<EndpointIn> for EndpointPatch {
             metadata: Some(body.metadata),
             created_by: body.created_by.map(Some),
             timeout_seconds: body.timeout_seconds,
+            filter: body.filter,
             secret: body.secret,
             headers: body.headers,
             headers_patch: None,
@@ -149,6 +160,9 @@ impl EndpointPatch {
         }
         let profile = &mut draft.profile;
         apply(&mut profile.options.timeout_s, self.timeout_seconds);
+        if let Some(json) = self.filter {
+            profile.options.filter = json.map(|json| Filter::parse(json.get())).transpose()?;
+        }
         apply(&mut profile.url, self.url.flatten());
         apply(&mut profile.options.description, self.description.map(Option::unwrap_or_default));
         apply(&mut profile.uid, self.uid);
@@ -195,6 +209,8 @@ pub struct EndpointFields {
     created_by: Option<String>,
     /// Null stands for `delivery.timeout`.
     timeout_seconds: Option<u32>,
+    #[schemars(with = "Option<serde_json::Map<String, Value>>")]
+    filter: Option<Box<RawValue>>,
     /// Always 1.
     version: u8,
     /// Failed attempts in a row.
@@ -220,6 +236,7 @@ impl From<Endpoint> for EndpointFields {
             metadata: profile.options.metadata,
             created_by: profile.options.created_by,
             timeout_seconds: profile.options.timeout_s,
+            filter: profile.options.filter.map(|filter| filter.as_json().to_owned()),
             version: 1,
             failure_count: streak.count,
             failing_since: streak.since,
