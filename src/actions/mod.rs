@@ -7,6 +7,7 @@ pub mod connection;
 pub mod endpoints;
 pub mod event_types;
 pub mod expunge;
+pub mod order;
 pub mod publish;
 pub mod replay;
 pub mod status;

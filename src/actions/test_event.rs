@@ -55,6 +55,7 @@ pub fn start_with(
         epoch,
         lane: Lane::Test,
         manual: true,
+        in_order: false,
         skipped_for: None,
     })?;
     Ok((event, delivery_id))

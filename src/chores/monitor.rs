@@ -15,10 +15,17 @@ const SATURATED_MESSAGE: &str = "So many endpoints are hanging or slow that othe
     for a large payload. Nothing is lost, and it passes as those endpoints time out. If it recurs, raise \
     delivery.max_workers or shorten delivery.timeout.";
 
-/// The delivery that has been due for longest. Held ones and bulk replays wait by design, and do not count.
+/// The delivery that has been due for longest. Held ones, blocked ones and bulk replays wait by design, and do not count.
 pub fn oldest_due(db: &Db, now: Time) -> Result<Option<(Time, EndpointId)>> {
     let heads = db.lane_heads()?.into_iter().filter(|(_, lane, due_at)| !lane.is_bulk() && *due_at <= now);
-    Ok(heads.map(|(endpoint_id, _, due_at)| (due_at, endpoint_id)).min())
+    let mut oldest_first: Vec<_> = heads.map(|(endpoint_id, lane, due_at)| (due_at, endpoint_id, lane)).collect();
+    oldest_first.sort_unstable();
+    for (due_at, endpoint_id, lane) in oldest_first {
+        if !db.is_blocked(endpoint_id, lane)? {
+            return Ok(Some((due_at, endpoint_id)));
+        }
+    }
+    Ok(None)
 }
 
 #[derive(Default)]

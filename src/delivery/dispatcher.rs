@@ -170,6 +170,9 @@ impl Dispatcher {
             if must_wait && lane != Lane::Test {
                 continue;
             }
+            if self.damage.tolerate(db.blocker(&target.endpoint, lane))?.flatten().is_some() {
+                continue;
+            }
             let mut rows = Vec::new();
             let mut next_due = None;
             let scanned = db.scan_lane((endpoint_id, target.endpoint.epoch), lane, |id, due_at| {

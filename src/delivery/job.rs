@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::exchange::Connections;
 use super::scheduler::{LargePayload, Schedulable};
 use crate::domain::app::App;
+use crate::domain::delivery::Lane;
 use crate::domain::endpoint::Endpoint;
 use crate::domain::holds::Holds;
 use crate::domain::ids::Seq;
@@ -41,6 +42,10 @@ impl Schedulable for Job {
 
     fn seq(&self) -> Seq {
         self.claim.seq
+    }
+
+    fn keeps_order_in(&self, lane: Lane) -> bool {
+        self.target.endpoint.keeps_order_in(lane)
     }
 
     fn large_payload(&self) -> Option<LargePayload> {

@@ -187,6 +187,9 @@ impl WorkQueue {
         if let Some((started, finished, pace)) = done {
             state.pool.end_job(seat);
             state.scheduler.finish(started, pace, Instant::now());
+            if started.has_closed_lane && !finished.holds_order {
+                state.scheduler.open_lane(started.endpoint_id, started.lane, Instant::now());
+            }
             self.hand_in(&mut state, finished);
         }
         loop {
@@ -251,6 +254,11 @@ impl WorkQueue {
         state.unwritten -= recorded.len();
         state.inbox.released.extend(recorded.iter().map(|finished| finished.id));
         state.inbox.due.extend(still_due);
+        // What was read behind these is read again, and the database now says whether it has to wait.
+        for finished in recorded.iter().filter(|finished| finished.holds_order) {
+            state.withdraw(finished.endpoint_id);
+            state.scheduler.open_lane(finished.endpoint_id, finished.lane, Instant::now());
+        }
         if recorded.iter().any(|finished| finished.lane == Lane::Test) {
             state.tests_recorded += 1;
             self.test_recorded.notify_all();

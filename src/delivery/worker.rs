@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 
 use super::pool::Seat;
-use super::scheduler::Pace;
+use super::scheduler::{Pace, Schedulable};
 use super::sender::Sender;
 use super::work_queue::WorkQueue;
 use crate::domain::delivery::Outcome;
@@ -46,6 +46,7 @@ fn run(work: &WorkQueue, sender: &Sender) {
                 app_id: job.target.app.id,
                 endpoint_id: job.target.endpoint.id,
                 lane,
+                holds_order: job.keeps_order_in(lane) && !outcome.is_final(),
                 outcome,
             },
             pace,

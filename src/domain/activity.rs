@@ -16,6 +16,7 @@ word_enum!(ActivityType {
     SecretRotated = "endpoint.secret_rotated",
     BulkReplayed = "endpoint.bulk_replayed",
     Replayed = "delivery.replayed",
+    PassedOver = "delivery.skipped",
     Expired = "delivery.expired",
     AccessOn = "app.api_access_on",
     AccessOff = "app.api_access_off",

@@ -95,6 +95,15 @@ impl Lane {
         if self.is_bulk() { Lane::BulkRetry } else { Lane::Retry }
     }
 
+    pub fn can_keep_order(self) -> bool {
+        matches!(self, Lane::First | Lane::Bulk)
+    }
+
+    /// The lane that waits for this one, at an ordered endpoint.
+    pub fn holds_back(self) -> Option<Lane> {
+        [Lane::First, Lane::Bulk].into_iter().find(|lane| lane.for_retry() == self)
+    }
+
     /// Whether rows wait for their due time. The others go at once, even if the clock has been set back since.
     pub fn is_timed(self) -> bool {
         matches!(self, Lane::Retry | Lane::BulkRetry)
@@ -172,6 +181,17 @@ pub enum Outcome {
     Deferred {
         our_fault: Option<OurFault>,
     },
+}
+
+impl Outcome {
+    /// Whether the delivery is sure to need no further attempt, before this has been recorded.
+    pub fn is_final(&self) -> bool {
+        match self {
+            Outcome::Attempted { exchange, .. } => exchange.failure.is_none(),
+            Outcome::Expired => true,
+            Outcome::Deferred { .. } => false,
+        }
+    }
 }
 
 /// What we lacked, such as a descriptor, a thread or the proxy.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::certificates::Trusted;
 use super::credentials::Credentials;
+use super::delivery::Lane;
 use super::error::{Error, Result};
 use super::filter::Filter;
 use super::ids::{AppId, EndpointId};
@@ -53,6 +54,24 @@ impl Endpoint {
         })
     }
 
+    pub fn as_subscriber(&self) -> Subscriber {
+        let EndpointOptions { filter, ordered, .. } = &self.profile.options;
+        let subscription = self.profile.subscription.clone();
+        Subscriber {
+            id: self.id,
+            state: self.state,
+            epoch: self.epoch,
+            subscription,
+            filter: filter.clone(),
+            ordered: *ordered,
+        }
+    }
+
+    /// Whether this lane's deliveries go one at a time, and wait for any that is retrying.
+    pub fn keeps_order_in(&self, lane: Lane) -> bool {
+        self.profile.options.ordered && lane.can_keep_order()
+    }
+
     /// How long an attempt may take.
     pub fn timeout_or(&self, usual: Duration) -> Duration {
         self.profile.options.timeout_s.map_or(usual, |seconds| Duration::from_secs(seconds.into()))
@@ -84,6 +103,9 @@ pub struct EndpointOptions {
     pub trusted: Option<Trusted>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filter: Option<Filter>,
+    /// Events first arrive in the order in which they were accepted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ordered: bool,
 }
 
 impl EndpointProfile {
@@ -137,4 +159,5 @@ pub struct Subscriber {
     pub epoch: i64,
     pub subscription: Subscription,
     pub filter: Option<Filter>,
+    pub ordered: bool,
 }

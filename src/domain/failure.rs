@@ -19,6 +19,7 @@ word_enum!(FailureReason {
     ContentRemoved = "content_removed",
     Superseded = "superseded",
 Filtered = "filtered",
+PassedOver = "passed_over",
     SendFailed = "send_failed",
 });
 
@@ -39,6 +40,7 @@ impl FailureReason {
             Self::ContentRemoved => "The event's content was removed before it could be sent.",
             Self::Superseded => "A replay delivered the event first, so this delivery was no longer needed.",
             Self::Filtered => "The event was filtered out, so it was not sent.",
+            Self::PassedOver => "It was skipped on request, so that later events could go.",
             Self::SendFailed => "The request could not be completed.",
         }
     }
@@ -57,7 +59,7 @@ impl FailureReason {
             }
             Self::AddressBlocked => "Use an https URL whose name resolves to public addresses only.",
             Self::AuthFailed => "Check the endpoint's OAuth settings, and that the token URL can be reached.",
-            Self::Expired => "Replay the delivery if you still need it.",
+            Self::Expired | Self::PassedOver => "Replay the delivery if you still need it.",
             Self::EndpointOff => "Fix the endpoint, turn it on, then catch up on what it missed.",
             Self::EndpointPaused => "Turn the endpoint on, then catch up on what it missed.",
             Self::ContentRemoved => "Fetch the record from the sender instead.",

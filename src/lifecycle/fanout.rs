@@ -45,6 +45,7 @@ pub fn fan_out(
                 epoch: endpoint.epoch,
                 lane: Lane::First,
                 manual: false,
+                in_order: endpoint.ordered,
                 skipped_for,
             })?;
         }

@@ -59,12 +59,15 @@ pub fn pick(
 
 /// A new delivery, with the full retry schedule.
 pub fn queue_again(tx: &mut Tx, endpoint: &Endpoint, event_id: EventId, lane: Lane) -> Result<DeliveryId> {
+    // A single replay does not wait for an order.
+    let lane = if lane == Lane::First && endpoint.keeps_order_in(lane) { Lane::Retry } else { lane };
     tx.insert_delivery(NewDelivery {
         event_id,
         endpoint_id: endpoint.id,
         epoch: endpoint.epoch,
         lane,
         manual: true,
+        in_order: endpoint.keeps_order_in(lane),
         skipped_for: None,
     })
 }

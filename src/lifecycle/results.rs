@@ -23,6 +23,8 @@ pub struct Finished {
     pub endpoint_id: EndpointId,
     pub lane: Lane,
     pub outcome: Outcome,
+    /// The jobs behind it in its lane's order wait until this has been recorded.
+    pub holds_order: bool,
 }
 
 /// Returns when each delivery that is still open is due. `in_outage` spares endpoints a warning or a turn-off.
@@ -36,6 +38,8 @@ pub fn record(tx: &mut Tx, batch: &[Finished], in_outage: bool) -> Result<Vec<(E
         };
         // The rows may have been deleted while the request was in flight.
         let (Some(endpoint), Some(row)) = (endpoint, tx.queue_state(finished.id)?) else { continue };
+        let held_back = row.lane.holds_back().filter(|lane| endpoint.keeps_order_in(*lane));
+        still_due.extend(held_back.map(|lane| (endpoint.id, lane, tx.now)));
         match &finished.outcome {
             Outcome::Deferred { .. } => still_due.push((endpoint.id, row.lane, tx.now)),
             Outcome::Expired => drop(expiry::expire(tx, endpoint.app_id, endpoint.id, &[row.id])?),

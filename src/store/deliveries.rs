@@ -69,6 +69,7 @@ pub struct NewDelivery {
     pub epoch: i64,
     pub lane: Lane,
     pub manual: bool,
+    pub in_order: bool,
     /// Logs it as skipped instead of queueing it.
     pub skipped_for: Option<Failure>,
 }
@@ -204,7 +205,11 @@ impl Tx<'_> {
     pub fn insert_delivery(&mut self, new: NewDelivery) -> Result<DeliveryId> {
         let id = DeliveryId(self.mint_rowid());
         let seq = self.next_seq();
-        let due_at: Option<Time> = new.skipped_for.is_none().then_some(self.now);
+        let due_at: Option<Time> = match new.skipped_for {
+            Some(_) => None,
+            None if new.in_order => Some(self.end_of_lane((new.endpoint_id, new.epoch), new.lane, id)?),
+            None => Some(self.now),
+        };
         let state = if due_at.is_some() { DeliveryState::Queued } else { DeliveryState::Skipped };
         let epoch = if new.lane == Lane::Test { TEST_EPOCH } else { new.epoch };
         if new.manual {

@@ -19,6 +19,7 @@ mod format;
 mod mail;
 mod open;
 mod operations;
+mod order;
 mod queue;
 mod receipts;
 pub mod repair;

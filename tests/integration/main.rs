@@ -26,6 +26,7 @@ mod lost_files;
 mod mail;
 mod model;
 mod oauth;
+mod order;
 mod pages;
 mod profiles;
 mod properties;

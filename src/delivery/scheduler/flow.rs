@@ -31,6 +31,8 @@ pub enum Pace {
 
 pub struct Flow<Job> {
     pub ready: [VecDeque<Job>; Lane::ALL.len()],
+    /// Those whose order waits for a job that has started.
+    pub closed_lanes: [bool; Lane::ALL.len()],
     pub in_flight: usize,
     bulk_in_flight: usize,
     pub standing: Standing,
@@ -48,6 +50,7 @@ impl<Job: Schedulable> Flow<Job> {
     pub fn new() -> Flow<Job> {
         Flow {
             ready: Default::default(),
+            closed_lanes: Default::default(),
             in_flight: 0,
             bulk_in_flight: 0,
             standing: Standing::Unproven,
@@ -65,7 +68,8 @@ impl<Job: Schedulable> Flow<Job> {
 
     /// The job that is next, if the endpoint's own limits let it start. The throttle is not asked.
     pub fn next_job(&self, max_per_endpoint: usize) -> Option<(Lane, &Job)> {
-        let (lane, job) = Lane::ALL.into_iter().find_map(|lane| Some((lane, self.ready[lane as usize].front()?)))?;
+        let mut open_lanes = Lane::ALL.into_iter().filter(|lane| !self.closed_lanes[*lane as usize]);
+        let (lane, job) = open_lanes.find_map(|lane| Some((lane, self.ready[lane as usize].front()?)))?;
         let limit = if self.standing == Standing::TimedOut && lane != Lane::Test { 1 } else { max_per_endpoint };
         // A bulk replay leaves slots free for new events.
         let bulk_is_full = lane.is_bulk() && self.bulk_in_flight >= max_per_endpoint.div_ceil(2);

@@ -33,6 +33,11 @@ pub trait Schedulable {
     fn due_since(&self) -> Instant;
     fn seq(&self) -> Seq;
     fn large_payload(&self) -> Option<LargePayload>;
+
+    /// Then no other job of its lane starts after it until `open_lane`.
+    fn keeps_order_in(&self, _lane: Lane) -> bool {
+        false
+    }
 }
 
 /// A request in flight, to be handed back to `finish`.
@@ -40,6 +45,7 @@ pub trait Schedulable {
 pub struct Started {
     pub endpoint_id: EndpointId,
     pub lane: Lane,
+    pub has_closed_lane: bool,
     payload: Option<LargePayload>,
 }
 
@@ -99,6 +105,7 @@ impl<Job: Schedulable> Scheduler<Job> {
             let (lane, job) = flow.next_job(self.max_per_endpoint)?;
             let tier = flow.tier(lane);
             let payload = job.large_payload();
+            let has_closed_lane = job.keeps_order_in(lane);
             // Others may have taken the memory since it began to wait.
             if payload.is_some_and(|payload| self.memory.shortfall(payload, tier).is_some()) {
                 self.change(endpoint_id, now, |_| {});
@@ -110,9 +117,10 @@ impl<Job: Schedulable> Scheduler<Job> {
             let ticket = self.next_ticket();
             let job = self.change(endpoint_id, now, |flow| {
                 flow.ticket = ticket;
+                flow.closed_lanes[lane as usize] = has_closed_lane;
                 flow.start(lane, now)
             })?;
-            return Some((Started { endpoint_id, lane, payload }, job));
+            return Some((Started { endpoint_id, lane, has_closed_lane, payload }, job));
         }
     }
 
@@ -125,6 +133,10 @@ impl<Job: Schedulable> Scheduler<Job> {
             }
         }
         self.change(started.endpoint_id, now, |flow| flow.finish(started.lane, pace, now));
+    }
+
+    pub fn open_lane(&mut self, id: EndpointId, lane: Lane, now: Instant) {
+        self.change(id, now, |flow| flow.closed_lanes[lane as usize] = false);
     }
 
     /// Takes back the jobs that have not started.
@@ -203,7 +215,7 @@ impl<Job: Schedulable> Scheduler<Job> {
         self.workers.in_share[flow.standing as usize] += flow.in_share();
 
         let rests_until = flow.not_before.filter(|until| *until > now);
-        if flow.in_flight == 0 && !flow.has_ready() && rests_until.is_none() {
+        if flow.in_flight == 0 && !flow.has_ready() && !flow.closed_lanes.contains(&true) && rests_until.is_none() {
             match flow.standing {
                 Standing::TimedOut => {}
                 Standing::Quick if self.workers.is_half_busy() => {

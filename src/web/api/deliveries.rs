@@ -90,6 +90,15 @@ pub struct EndpointMessageOut {
     message: MessageOut,
 }
 
+impl EndpointMessageOut {
+    pub fn load(db: &Db, delivery: Delivery, statuses: Statuses, with_content: bool) -> Result<EndpointMessageOut> {
+        Ok(EndpointMessageOut {
+            progress: Progress::of(&delivery, statuses),
+            message: MessageOut::load(db, delivery.event, with_content)?,
+        })
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MessageEndpointOut {
@@ -190,12 +199,7 @@ pub fn log(call: &Call) -> Result<Response> {
         list::respond_found(
             found,
             |delivery| delivery.id,
-            |delivery| {
-                Ok(EndpointMessageOut {
-                    progress: Progress::of(&delivery, statuses),
-                    message: MessageOut::load(db, delivery.event, with_content)?,
-                })
-            },
+            |delivery| EndpointMessageOut::load(db, delivery, statuses, with_content),
         )
     })
 }

@@ -53,6 +53,9 @@ pub struct EndpointIn {
     #[serde(default, deserialize_with = "present")]
     #[schemars(with = "Option<serde_json::Map<String, Value>>")]
     filter: Patch<Box<RawValue>>,
+    /// Events first arrive in the order in which they were accepted. One that fails holds back the later ones.
+    #[serde(default, deserialize_with = "present")]
+    ordered: Patch<bool>,
     #[schemars(with = "Option<String>")]
     secret: Option<Secret>,
     headers: Option<BTreeMap<String, String>>,
@@ -90,6 +93,9 @@ pub struct EndpointPatch {
     #[serde(default, deserialize_with = "present")]
     #[schemars(with = "Option<serde_json::Map<String, Value>>")]
     filter: Patch<Box<RawValue>>,
+    /// Events first arrive in the order in which they were accepted. One that fails holds back the later ones.
+    #[serde(default, deserialize_with = "present")]
+    ordered: Patch<bool>,
     /// Rotates to this secret, with the usual grace.
     #[schemars(with = "Option<String>")]
     secret: Option<Secret>,
@@ -117,6 +123,7 @@ impl From<EndpointIn> for EndpointPatch {
             created_by: body.created_by.map(Some),
             timeout_seconds: body.timeout_seconds,
             filter: body.filter,
+            ordered: body.ordered,
             secret: body.secret,
             headers: body.headers,
             headers_patch: None,
@@ -163,6 +170,7 @@ impl EndpointPatch {
         if let Some(json) = self.filter {
             profile.options.filter = json.map(|json| Filter::parse(json.get())).transpose()?;
         }
+        apply(&mut profile.options.ordered, self.ordered.map(Option::unwrap_or_default));
         apply(&mut profile.url, self.url.flatten());
         apply(&mut profile.options.description, self.description.map(Option::unwrap_or_default));
         apply(&mut profile.uid, self.uid);
@@ -211,6 +219,7 @@ pub struct EndpointFields {
     timeout_seconds: Option<u32>,
     #[schemars(with = "Option<serde_json::Map<String, Value>>")]
     filter: Option<Box<RawValue>>,
+    ordered: bool,
     /// Always 1.
     version: u8,
     /// Failed attempts in a row.
@@ -236,6 +245,7 @@ impl From<Endpoint> for EndpointFields {
             metadata: profile.options.metadata,
             created_by: profile.options.created_by,
             timeout_seconds: profile.options.timeout_s,
+            ordered: profile.options.ordered,
             filter: profile.options.filter.map(|filter| filter.as_json().to_owned()),
             version: 1,
             failure_count: streak.count,

@@ -14,6 +14,7 @@ mod events;
 mod list;
 mod metrics;
 mod openapi;
+mod order;
 mod publish;
 mod replays;
 mod route;

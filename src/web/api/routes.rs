@@ -9,7 +9,7 @@ use super::route::{Access, Handler, Route};
 use super::sdk::SdkVersion;
 use super::{
     admin, apps, auth, deliveries, endpoint_connection, endpoint_secrets, endpoints, event_types, events, metrics,
-    openapi, publish, replays, tasks,
+    openapi, order, publish, replays, tasks,
 };
 use crate::domain::error::Result;
 use crate::web::class::Class;
@@ -97,6 +97,12 @@ fn endpoint_routes(base: &str, read: Access, manage: Access, reads_rotation: Sdk
             .gives::<List<deliveries::EndpointMessageOut>>(200),
         route("GET /{endpoint}/stats", read, deliveries::stats, "Count deliveries by status")
             .class(Class::Search).query("since until").gives::<deliveries::StatsOut>(200),
+        route("GET /{endpoint}/blocking", read, order::blocking, "List the deliveries that hold back later ones")
+            .gives::<List<deliveries::EndpointMessageOut>>(200),
+        route("POST /{endpoint}/delivery/{delivery}/retry", manage, order::retry, "Make a retry due now")
+            .gives_plain(204),
+        route("POST /{endpoint}/delivery/{delivery}/skip", manage, order::skip, "Give up a delivery that is retrying")
+            .gives_plain(204),
         route("POST /{endpoint}/test", manage, replays::test, "Send a test event and wait for its result")
             .class(Class::Test).gives::<deliveries::AttemptOut>(200),
     ]

@@ -23,6 +23,7 @@ fn in_words(kind: ActivityType) -> &'static str {
         ActivityType::SecretRotated => "Secret rotated",
         ActivityType::BulkReplayed => "Events replayed in bulk",
         ActivityType::Replayed => "Event replayed",
+        ActivityType::PassedOver => "Delivery skipped",
         ActivityType::Expired => "Deliveries expired",
         ActivityType::AccessOn => "API access switched on",
         ActivityType::AccessOff => "API access switched off",
