@@ -23,8 +23,10 @@ CREATE TABLE app (
   expired_through_ms INTEGER,
   updated_at_ms INTEGER NOT NULL,
   -- Hidden at once; a chore then removes the data in small steps.
-  deleted INTEGER NOT NULL DEFAULT 0
+  deleted INTEGER NOT NULL DEFAULT 0,
+  source_id TEXT -- the public id of one that was imported, which keeps the id that it had
 ) STRICT;
+CREATE UNIQUE INDEX app_by_source_id ON app (source_id) WHERE source_id IS NOT NULL;
 CREATE INDEX app_deleted ON app (id) WHERE deleted;
 INSERT INTO app (id, name, metadata, admin_emails, api_access, updated_at_ms)
 VALUES (0, 'Operational webhooks', '{}', '[]', 1, 0);
@@ -48,8 +50,10 @@ CREATE TABLE endpoint (
   url TEXT NOT NULL,
   updated_at_ms INTEGER NOT NULL,
   options TEXT NOT NULL DEFAULT '{}',   -- JSON: all that no query needs, such as the description and the throttle
-  credentials BLOB NOT NULL DEFAULT x'' -- JSON: the signing secrets and the custom headers
+  credentials BLOB NOT NULL DEFAULT x'', -- JSON: the signing secrets and the custom headers
+  source_id TEXT -- as app.source_id
 ) STRICT;
+CREATE INDEX endpoint_by_source_id ON endpoint (source_id, app_id) WHERE source_id IS NOT NULL;
 CREATE INDEX endpoint_by_app ON endpoint (app_id, state);
 CREATE UNIQUE INDEX endpoint_by_uid ON endpoint (uid, app_id) WHERE uid IS NOT NULL;
 CREATE INDEX endpoint_failing ON endpoint (failing_since_ms) WHERE failing_since_ms IS NOT NULL;

@@ -122,6 +122,7 @@ impl Server {
         };
         server.writer.spawn("writer", run_writer)?;
         server.load_keys(&admin_key).map_err(backup::with_remedy).context("cannot load the API keys")?;
+        require_schemes_in_use(&server.engine)?;
         // All that can refuse a setting comes before anything is sent.
         let (site, mail_transport) =
             (Site::new(server.engine.clone())?, mail_transport::from_config(&server.engine.config)?);
@@ -270,6 +271,18 @@ impl Drop for Server {
         self.handlers.join();
         self.engine.store.close();
         self.writer.join();
+    }
+}
+
+/// Without its scheme, an endpoint's receiver would reject every delivery.
+fn require_schemes_in_use(Engine { store, config, .. }: &Engine) -> Result<()> {
+    let in_use = store.damage.tolerate(store.read(|db| db.schemes_in_use()))?.unwrap_or_default();
+    match in_use.iter().find(|name| config.signing.scheme(name).is_none()) {
+        Some(name) => bail!(
+            "some endpoints sign with the scheme {name}, but the settings have no [signatures.{name}]; put it back, \
+             and clear their signatureScheme before you remove it"
+        ),
+        None => Ok(()),
     }
 }
 

@@ -8,8 +8,18 @@ use crate::lifecycle::endpoints;
 use crate::store::{Chore, Tx};
 
 pub fn create(tx: &mut Tx, profile: AppProfile) -> Result<App> {
-    let app =
-        App { id: AppId(tx.mint_rowid()), profile: profile.checked()?, expired_through: None, updated_at: tx.now };
+    create_with_id(tx, None, profile)
+}
+
+/// `source_id` is the id of an app that is being imported.
+pub fn create_with_id(tx: &mut Tx, source_id: Option<String>, profile: AppProfile) -> Result<App> {
+    let app = App {
+        id: AppId(tx.mint_rowid()),
+        source_id,
+        profile: profile.checked()?,
+        expired_through: None,
+        updated_at: tx.now,
+    };
     tx.save_app(&app)?;
     Ok(app)
 }

@@ -11,7 +11,8 @@ use crate::domain::credentials::Credentials;
 use crate::domain::endpoint::{Endpoint, EndpointProfile, EndpointState};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::ids::{AppId, EndpointId};
-use crate::domain::signature::{DEFAULT_GRACE, Secret, Secrets};
+use crate::domain::secret::Secret;
+use crate::domain::signature::{DEFAULT_GRACE, Secrets};
 use crate::domain::streak::Streak;
 use crate::lifecycle::endpoints;
 use crate::store::Tx;
@@ -68,6 +69,10 @@ pub struct Draft {
     pub secret: Option<Secret>,
     /// `None` keeps the present state.
     pub paused: Option<bool>,
+    /// A new endpoint gets `signing.default_scheme`, unless this says that its scheme, or the lack of one, is meant.
+    pub has_chosen_scheme: bool,
+    /// For a new endpoint that is being imported.
+    pub source_id: Option<String>,
 }
 
 impl Draft {
@@ -81,27 +86,26 @@ impl Draft {
     }
 
     pub fn of(endpoint: &Endpoint) -> Draft {
-        Draft {
-            profile: endpoint.profile.clone(),
-            credentials: endpoint.credentials.clone(),
-            secret: None,
-            paused: None,
-        }
+        Draft { profile: endpoint.profile.clone(), credentials: endpoint.credentials.clone(), ..Draft::default() }
     }
 }
 
 pub fn create(tx: &mut Tx, app_id: AppId, mut draft: Draft, actor: &str) -> Result<Endpoint> {
-    let profile = draft.profile.checked()?;
+    let signing = &tx.config.signing;
+    let mut profile = draft.profile.checked()?;
+    // The default is there for customers' old code, which the operator's own endpoints do not run.
+    if !draft.has_chosen_scheme && app_id != AppId::OPERATIONAL {
+        profile.options.scheme = signing.default_scheme.clone();
+    }
     let limit = tx.config.limits.endpoints_per_app;
     if tx.subscribers(app_id)?.len() >= limit {
         let detail = format!("An app can have at most {limit} endpoints. Delete one first.");
         return Err(Error::new(ErrorKind::Conflict, "endpoint_limit", detail));
     }
-    if let Some(secret) = draft.secret {
-        draft.credentials.secrets = Secrets::new(secret);
-    }
+    draft.credentials.secrets = Secrets::new(draft.secret.unwrap_or_else(|| Secret::generate(signing.algorithm)));
     let mut endpoint = Endpoint {
         id: EndpointId(tx.mint_rowid()),
+        source_id: draft.source_id,
         app_id,
         state: if draft.paused == Some(true) { EndpointState::Paused } else { EndpointState::On },
         epoch: 0,
@@ -111,12 +115,14 @@ pub fn create(tx: &mut Tx, app_id: AppId, mut draft: Draft, actor: &str) -> Resu
         healthy_at: None,
         updated_at: tx.now,
     };
+    signing.check(&endpoint, Some(&endpoint.credentials.secrets.current))?;
     endpoints::record(tx, &mut endpoint, ActivityType::EndpointCreated, actor)?;
     Ok(endpoint)
 }
 
 pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) -> Result<Endpoint> {
     let profile = draft.profile.checked()?;
+    let new_secret = draft.secret.filter(|secret| !secret.repeats(&endpoint.credentials.secrets.current));
     if profile != endpoint.profile || draft.credentials != endpoint.credentials {
         if profile.url != endpoint.profile.url {
             endpoint.streak = Streak::default();
@@ -124,9 +130,10 @@ pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) ->
         }
         endpoint.profile = profile;
         endpoint.credentials = draft.credentials;
+        tx.config.signing.check(&endpoint, new_secret.as_ref())?;
         endpoints::record(tx, &mut endpoint, ActivityType::EndpointUpdated, actor)?;
     }
-    if let Some(secret) = draft.secret.filter(|secret| *secret != endpoint.credentials.secrets.current) {
+    if let Some(secret) = new_secret {
         rotate_secret(tx, &mut endpoint, secret, DEFAULT_GRACE, actor)?;
     }
     // One that was turned off reads as disabled too, so an edit that merely sends that back leaves it off.
@@ -137,6 +144,7 @@ pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) ->
 }
 
 pub fn rotate_secret(tx: &mut Tx, endpoint: &mut Endpoint, next: Secret, grace: Duration, actor: &str) -> Result<()> {
+    tx.config.signing.check(endpoint, Some(&next))?;
     endpoint.credentials.secrets.rotate(next, grace, tx.now)?;
     endpoints::record(tx, endpoint, ActivityType::SecretRotated, actor)
 }

@@ -63,14 +63,14 @@ pub fn run(options: &Options) -> Result<()> {
             .collect();
         let settings: serde_json::Map<_, _> = settings
             .iter()
-            .map(|each| (each.key.into(), json!({ "value": each.value, "from": each.origin })))
+            .map(|each| (each.key.clone(), json!({ "value": each.value, "from": each.origin })))
             .collect();
         print(json!({ "checks": checks, "settings": settings }))?;
     } else {
         if !settings.is_empty() {
             grid(
                 Some(vec!["SETTING", "VALUE", "FROM"]),
-                settings.iter().map(|each| vec![each.key.into(), one_line(&each.value), each.origin.clone()]),
+                settings.iter().map(|each| vec![each.key.clone(), one_line(&each.value), each.origin.clone()]),
             )?;
             print("")?;
         }

@@ -12,7 +12,7 @@ use super::output::{cell, print};
 use super::receiver;
 use crate::clock::{Clock, SystemClock};
 use crate::domain::names::one_line;
-use crate::domain::signature::Secret;
+use crate::domain::secret::Secret;
 
 const TOLERANCE_S: u64 = 300;
 

@@ -1,6 +1,7 @@
 //! Settings: their names, defaults and meaning. `packaging/redial.toml` is the annotated reference.
 
 mod network;
+mod signing;
 mod source;
 mod values;
 
@@ -21,6 +22,7 @@ pub(crate) use self::values::{duration, web_url};
 use crate::domain::headers::HeaderRules;
 use crate::domain::holds::ExpiryRules;
 use crate::domain::retry::RetryRules;
+use crate::domain::scheme::SigningRules;
 use crate::domain::streak::FailingRules;
 use crate::domain::word_enum;
 
@@ -37,6 +39,7 @@ pub struct Config {
     pub retry: RetryRules,
     pub expiry: ExpiryRules,
     pub headers: HeaderRules,
+    pub signing: SigningRules,
     pub failing: FailingRules,
     pub limits: Limits,
     pub keep_unsubscribed: bool,
@@ -161,6 +164,7 @@ impl Config {
                 timestamp: s.list("headers.timestamp", "", header_name)?,
                 signature: s.list("headers.signature", "", header_name)?,
             },
+            signing: signing::read(s)?,
             failing: FailingRules {
                 warn_after: s.one("failing.warn_after", "1d", duration_or_never)?,
                 turn_off_after: s.one("failing.turn_off_after", "3d", duration)?,
@@ -218,6 +222,7 @@ impl Config {
             self.mail.smtp_url.is_none() || self.mail.from.is_some(),
             "mail.smtp_url needs mail.from, the sender's address"
         );
+        signing::check(&self.signing, &self.headers)?;
         let mut seen = HashSet::new();
         for added in self.headers.added_names() {
             ensure!(seen.insert(&added.name), "the header {} is named twice under [headers]", added.name);

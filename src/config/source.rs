@@ -1,6 +1,6 @@
 //! Gathers raw settings from files, the environment and flags, and remembers where each came from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -10,16 +10,25 @@ const ENV_PREFIX: &str = "REDIAL_";
 const NOT_SETTINGS: [&str; 3] = ["CONFIG", "URL", "TOKEN"];
 
 struct Given {
+    /// The key's last part, in the letter case that it was given in.
+    typed_name: String,
     /// One item for a plain value.
     items: Vec<String>,
     is_array: bool,
     origin: String,
 }
 
+impl Given {
+    fn plain(key: &str, value: &str, origin: &str) -> Given {
+        let typed_name = key.rsplit('.').next().unwrap_or(key).into();
+        Given { typed_name, items: vec![value.into()], is_array: false, origin: origin.into() }
+    }
+}
+
 /// A setting as it is in force.
 #[derive(Clone, Debug)]
 pub struct Effective {
-    pub key: &'static str,
+    pub key: String,
     pub value: String,
     pub origin: String,
 }
@@ -70,7 +79,8 @@ impl Source {
                 toml::Value::Array(items) => (items.into_iter().map(text).collect(), true),
                 value => (vec![text(value)], false),
             };
-            if self.given.insert(key.clone(), Given { items, is_array, origin: origin.into() }).is_some() {
+            let given = Given { typed_name: name.trim().into(), items, is_array, origin: origin.into() };
+            if self.given.insert(key.clone(), given).is_some() {
                 bail!("the setting {key} is given twice in {origin}");
             }
         }
@@ -86,32 +96,46 @@ impl Source {
     }
 
     pub fn set(&mut self, key: &str, value: &str, origin: &str) {
-        self.given.insert(key.into(), Given { items: vec![value.into()], is_array: false, origin: origin.into() });
+        self.given.insert(key.into(), Given::plain(key, value, origin));
     }
 
-    fn take(&mut self, key: &'static str, default: &str) -> Given {
-        let default = || Given { items: vec![default.into()], is_array: false, origin: "default".into() };
-        let given = self.given.remove(key).unwrap_or_else(default);
+    /// The names of the tables in a table whose names are the user's choice.
+    pub(super) fn sections_under(&self, table: &str) -> BTreeSet<String> {
+        let rests = self.given.keys().filter_map(|key| key.strip_prefix(table)?.strip_prefix('.'));
+        rests.filter_map(|rest| Some(rest.split_once('.')?.0.into())).collect()
+    }
+
+    /// The names of a table's values, as typed.
+    pub(super) fn names_under(&self, table: &str) -> Vec<String> {
+        let is_inside = |key: &str, name: &str| key == format!("{table}.{}", name.to_ascii_lowercase());
+        let inside = self.given.iter().filter(|(key, given)| is_inside(key, &given.typed_name));
+        inside.map(|(_, given)| given.typed_name.clone()).collect()
+    }
+
+    fn take(&mut self, key: &str, default: &str) -> Given {
+        let given = self.given.remove(key).unwrap_or_else(|| Given::plain(key, default, "default"));
         self.effective.push(Effective {
-            key,
+            key: key.into(),
             value: given.items.join(", ").trim().into(),
             origin: given.origin.clone(),
         });
         given
     }
 
-    pub(super) fn one<T>(
+    pub(super) fn one<T>(&mut self, key: &str, default: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T> {
+        self.verbatim(key, default, |text| parse(text.trim()))
+    }
+
+    /// As `one`, for a value in which white space counts.
+    pub(super) fn verbatim<T>(
         &mut self,
-        key: &'static str,
+        key: &str,
         default: &str,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<T> {
         let given = self.take(key, default);
-        let parsed = if given.is_array {
-            Err("expected one value, not a list".into())
-        } else {
-            parse(given.items.concat().trim())
-        };
+        let parsed =
+            if given.is_array { Err("expected one value, not a list".into()) } else { parse(&given.items.concat()) };
         parsed.map_err(|why| bad_value(key, &given.origin, &why))
     }
 
@@ -150,8 +174,12 @@ impl Source {
         let leaf = key.rsplit('.').next().unwrap_or(key);
         let distance =
             |known: &&str| if known.rsplit('.').next() == Some(leaf) { 0 } else { strsim::levenshtein(known, key) };
-        let nearest =
-            self.effective.iter().map(|each| each.key).min_by_key(distance).filter(|known| distance(known) <= 4);
+        let nearest = self
+            .effective
+            .iter()
+            .map(|each| each.key.as_str())
+            .min_by_key(distance)
+            .filter(|known| distance(known) <= 4);
         let advice = match nearest {
             Some(known) if known == leaf => format!("move {known} above the first [section]"),
             Some(known) => format!("did you mean {known}?"),

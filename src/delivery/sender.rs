@@ -50,7 +50,7 @@ impl Sender {
         };
         let started = Instant::now();
         let request = request::build(claim, &loan.payload, &target.endpoint, &self.config.headers)
-            .and_then(|request| signing::sign(request, claim, &target.endpoint, &self.config.headers, started_at));
+            .and_then(|request| signing::sign(request, claim, &target.endpoint, &self.config, started_at));
         let exchanged = match request {
             Ok(request) => self.client.exchange(&target.endpoint, &target.connections, request),
             Err(_) => Fault::Unsendable.into(),

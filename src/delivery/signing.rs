@@ -1,8 +1,9 @@
 //! Stage 2 of an attempt: the signature, and the headers that it covers. Pure.
 
 use super::request::Request;
+use crate::config::Config;
 use crate::domain::endpoint::Endpoint;
-use crate::domain::headers::HeaderRules;
+use crate::domain::template::Facts;
 use crate::domain::time::Time;
 use crate::store::Claim;
 
@@ -10,13 +11,20 @@ pub fn sign(
     mut request: Request,
     claim: &Claim,
     endpoint: &Endpoint,
-    rules: &HeaderRules,
+    config: &Config,
     now: Time,
 ) -> Result<Request, http::Error> {
+    let rules = &config.headers;
     let id = claim.event_id.to_string();
     let signature = endpoint.credentials.secrets.sign(&id, now, &request.body);
     request.set("webhook-id", &rules.id, id.parse()?);
     request.set("webhook-timestamp", &rules.timestamp, now.unix_seconds().into());
     request.set("webhook-signature", &rules.signature, signature.try_into()?);
+    if let Some(scheme) = config.signing.scheme_of(endpoint) {
+        let facts = Facts { id: &id, event_type: &claim.event_type, url: &request.url, at: now, body: &request.body };
+        for (header, value) in scheme.headers(&endpoint.credentials.secrets, &facts) {
+            request.headers.insert(&header.name, value.try_into()?);
+        }
+    }
     Ok(request)
 }

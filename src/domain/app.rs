@@ -10,9 +10,18 @@ const MAX_ADMIN_EMAILS: usize = 50;
 #[derive(Clone, Debug)]
 pub struct App {
     pub id: AppId,
+    /// The id that it had where it was imported from.
+    pub source_id: Option<String>,
     pub profile: AppProfile,
     pub expired_through: Option<Time>,
     pub updated_at: Time,
+}
+
+impl App {
+    /// The id that callers know it by.
+    pub fn public_id(&self) -> String {
+        self.source_id.clone().unwrap_or_else(|| self.id.to_string())
+    }
 }
 
 /// What the operator decides about an app.

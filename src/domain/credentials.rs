@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::certificates::Identity;
 use super::headers::{CustomHeaders, is_content_type};
 use super::oauth::OAuth;
-use super::signature::{Secret, Secrets};
+use super::secret::{KeyAlgorithm, Secret};
+use super::signature::Secrets;
 
 /// Stored as one document in one column, so that it can be sealed whole. A new field that has a default
 /// needs no migration.
@@ -26,7 +27,7 @@ pub struct Credentials {
 impl Default for Credentials {
     fn default() -> Credentials {
         Credentials {
-            secrets: Secrets::new(Secret::generate()),
+            secrets: Secrets::new(Secret::generate(KeyAlgorithm::HmacSha256)),
             headers: CustomHeaders::default(),
             oauth: None,
             identity: None,
@@ -37,9 +38,7 @@ impl Default for Credentials {
 impl Credentials {
     /// Every text that a reply must not give away. Any custom header may hold a password.
     pub fn texts(&self) -> Vec<String> {
-        let mut texts: Vec<_> = self.secrets.all().map(Secret::in_base64).collect();
-        // A receiver may hold its secret without the padding.
-        texts.extend(self.secrets.all().map(|secret| secret.in_base64().trim_end_matches('=').into()));
+        let mut texts: Vec<_> = self.secrets.all().flat_map(Secret::spellings).collect();
         texts.extend(self.oauth.iter().flat_map(|oauth| oauth.texts()));
         for (name, value) in self.headers.iter().filter(|(name, _)| !is_content_type(name)) {
             texts.push(value.into());

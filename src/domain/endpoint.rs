@@ -33,6 +33,8 @@ word_enum!(EndpointState { On = "on", Paused = "paused", Off = "off", #[schemars
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub id: EndpointId,
+    /// The id that it had where it was imported from.
+    pub source_id: Option<String>,
     pub app_id: AppId,
     pub state: EndpointState,
     pub epoch: i64,
@@ -44,6 +46,10 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// The id that callers know it by.
+    pub fn public_id(&self) -> String {
+        self.source_id.clone().unwrap_or_else(|| self.id.to_string())
+    }
     /// Only an operational endpoint's types are known beforehand.
     pub fn subscription_warning(&self) -> Option<String> {
         let patterns = self.profile.subscription.event_types.as_ref().filter(|_| self.app_id == AppId::OPERATIONAL)?;
@@ -101,6 +107,9 @@ pub struct EndpointOptions {
     pub timeout_s: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trusted: Option<Trusted>,
+    /// The name of a signature scheme in the settings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheme: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filter: Option<Filter>,
     /// Events first arrive in the order in which they were accepted.

@@ -132,6 +132,12 @@ impl Error {
         self.code == "disk_full"
     }
 
+    /// For a caller who knows the field by another name.
+    pub fn renaming(mut self, usual: &str, here: &str) -> Error {
+        self.field.iter_mut().filter(|name| *name == usual).for_each(|name| *name = here.into());
+        self
+    }
+
     /// Moves the fault into a nested object: `name` becomes `application.name`.
     pub fn within(mut self, parents: &[&str]) -> Error {
         if self.kind == ErrorKind::Invalid {

@@ -16,10 +16,11 @@ pub fn announce(tx: &mut Tx, event_type: &str, endpoint: &Endpoint, details: Val
     if endpoint.app_id == AppId::OPERATIONAL || tx.subscribers(AppId::OPERATIONAL)?.is_empty() {
         return Ok(());
     }
+    let app = tx.app(endpoint.app_id)?;
     let mut data = json!({
-        "appId": endpoint.app_id,
-        "appUid": tx.app(endpoint.app_id)?.profile.uid,
-        "endpointId": endpoint.id,
+        "appId": app.public_id(),
+        "appUid": app.profile.uid,
+        "endpointId": endpoint.public_id(),
         "endpointUid": endpoint.profile.uid,
         "failSince": endpoint.streak.since,
     });

@@ -13,7 +13,8 @@ use crate::domain::page::{Page, PageRequest, Span};
 macro_rules! select_apps {
     ($rest:literal) => {
         concat!(
-            "SELECT id, uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms, updated_at_ms
+            "SELECT id, source_id, uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms,
+                    updated_at_ms
              FROM app WHERE NOT deleted AND ",
             $rest
         )
@@ -24,6 +25,7 @@ fn app(row: &Row) -> RowResult<App> {
     let c = &mut Columns::of(row);
     Ok(App {
         id: c.take()?,
+        source_id: c.take()?,
         profile: AppProfile {
             uid: c.take()?,
             name: c.take()?,
@@ -44,9 +46,12 @@ impl Db {
 
     /// By id or uid. Never the operational app.
     pub fn find_app(&self, name: &str) -> Result<Option<App>> {
-        match name.parse::<AppId>() {
-            Ok(id) => self.first(select_apps!("id = ? AND id > 0"), [id], app),
-            Err(_) => self.first(select_apps!("uid = ?"), [name], app),
+        if !name.starts_with(AppId::PREFIX) {
+            return self.first(select_apps!("uid = ?"), [name], app);
+        }
+        match self.first(select_apps!("id = ? AND id > 0"), [name.parse::<AppId>().ok()], app)? {
+            None => self.first(select_apps!("source_id = ?"), [name], app),
+            found => Ok(found),
         }
     }
 
@@ -55,7 +60,7 @@ impl Db {
         let (low, high) = page.rowids(Span::ALL);
         let sql = select_apps!(
             "id BETWEEN ?1 AND ?2
-             AND (?3 IS NULL OR instr(fold_case(concat_ws(' ', name, uid, admin_emails)), fold_case(?3)))"
+             AND (?3 IS NULL OR instr(fold_case(concat_ws(' ', name, uid, source_id, admin_emails)), fold_case(?3)))"
         );
         Ok(page.page(self.all(&format!("{sql} {}", order_and_limit(page, "id")), (low.max(1), high, search), app)?))
     }
@@ -85,8 +90,8 @@ impl Tx<'_> {
         }
         self.run(
             "INSERT INTO app (id, uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms,
-               updated_at_ms)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+               updated_at_ms, source_id)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
              ON CONFLICT (id) DO UPDATE SET
                (uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms, updated_at_ms)
                = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
@@ -100,6 +105,7 @@ impl Tx<'_> {
                 profile.api_access,
                 app.expired_through,
                 app.updated_at,
+                &app.source_id,
             ),
         )?;
         self.audiences.forget(app.id);
@@ -110,7 +116,7 @@ impl Tx<'_> {
 
     /// Hides the app and frees its uid. The sweeper removes the rest.
     pub fn mark_app_deleted(&mut self, id: AppId) -> Result<()> {
-        self.run("UPDATE app SET deleted = 1, uid = NULL WHERE id = ?", [id])?;
+        self.run("UPDATE app SET deleted = 1, uid = NULL, source_id = NULL WHERE id = ?", [id])?;
         self.run("DELETE FROM session WHERE app_id = ?", [id])?;
         self.run("DELETE FROM mail WHERE app_id = ?", [id])?;
         self.run("DELETE FROM task WHERE app_id = ?", [id])?;

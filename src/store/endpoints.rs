@@ -14,7 +14,7 @@ use crate::domain::time::Time;
 macro_rules! select_endpoints {
     ($rest:literal) => {
         concat!(
-            "SELECT id, app_id, state, epoch, uid, url, event_types, channels, options, credentials,
+            "SELECT id, source_id, app_id, state, epoch, uid, url, event_types, channels, options, credentials,
                     failure_count, failing_since_ms, warned, last_failure, healthy_at_ms, updated_at_ms
              FROM endpoint WHERE ",
             $rest
@@ -26,6 +26,7 @@ fn endpoint(row: &Row) -> RowResult<Endpoint> {
     let c = &mut Columns::of(row);
     Ok(Endpoint {
         id: c.take()?,
+        source_id: c.take()?,
         app_id: c.take()?,
         state: c.take()?,
         epoch: c.take()?,
@@ -64,12 +65,29 @@ impl Db {
 
     /// By id or uid.
     pub fn find_endpoint(&self, app_id: AppId, name: &str) -> Result<Option<Endpoint>> {
-        match name.parse::<EndpointId>() {
-            Ok(id) => {
-                self.first(select_endpoints!("id = ? AND app_id = ? AND state <> 'deleted'"), (id, app_id), endpoint)
-            }
-            Err(_) => self.first(select_endpoints!("uid = ? AND app_id = ?"), (name, app_id), endpoint),
+        if !name.starts_with(EndpointId::PREFIX) {
+            return self.first(select_endpoints!("uid = ? AND app_id = ?"), (name, app_id), endpoint);
         }
+        let id = name.parse::<EndpointId>().ok();
+        match self.first(select_endpoints!("id = ? AND app_id = ? AND state <> 'deleted'"), (id, app_id), endpoint)? {
+            None => self.first(
+                select_endpoints!("source_id = ? AND app_id = ? AND state <> 'deleted'"),
+                (name, app_id),
+                endpoint,
+            ),
+            found => Ok(found),
+        }
+    }
+
+    /// As `Endpoint::public_id`, for a record that only names its endpoint.
+    pub fn public_endpoint_id(&self, id: EndpointId) -> Result<String> {
+        let source_id =
+            self.first("SELECT source_id FROM endpoint WHERE id = ?", [id], |row| row.get::<_, Option<_>>(0))?;
+        Ok(source_id.flatten().unwrap_or_else(|| id.to_string()))
+    }
+
+    pub fn schemes_in_use(&self) -> Result<Vec<String>> {
+        self.values("SELECT DISTINCT options ->> 'scheme' AS name FROM endpoint WHERE name IS NOT NULL", [])
     }
 
     pub fn endpoint(&self, app_id: AppId, name: &str) -> Result<Endpoint> {
@@ -152,8 +170,8 @@ impl Tx<'_> {
         }
         self.run(
             "INSERT INTO endpoint (id, app_id, state, epoch, uid, url, event_types, channels, options, credentials,
-               updated_at_ms, failure_count, warned)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, 0, 0)
+               updated_at_ms, source_id, failure_count, warned)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, 0, 0)
              ON CONFLICT (id) DO UPDATE SET
                (state, epoch, uid, url, event_types, channels, options, credentials, updated_at_ms)
                = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
@@ -169,6 +187,7 @@ impl Tx<'_> {
                 Json(&profile.options),
                 &endpoint.credentials,
                 endpoint.updated_at,
+                &endpoint.source_id,
             ),
         )?;
         self.audiences.forget(endpoint.app_id);

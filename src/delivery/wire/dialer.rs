@@ -61,7 +61,9 @@ pub struct Dialer {
 impl Dialer {
     pub fn new(network: Arc<Network>, endpoint: &Endpoint) -> Dialer {
         let custom_names = endpoint.credentials.headers.iter().map(|(name, _)| name);
-        let added_names = network.config.headers.added_names().map(|name| name.as_typed.as_str());
+        let scheme_names =
+            network.config.signing.scheme_of(endpoint).into_iter().flat_map(|scheme| scheme.header_names());
+        let added_names = network.config.headers.added_names().chain(scheme_names).map(|name| name.as_typed.as_str());
         Dialer {
             app_id: endpoint.app_id,
             tls: network.tls.for_endpoint(endpoint).map_err(|_| Fault::Unsendable),

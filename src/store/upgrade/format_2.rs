@@ -11,6 +11,7 @@ use crate::store::db::Db;
 
 pub const STEPS: &[Step] = &[
     ("converting endpoints", gather_endpoint_documents),
+    ("making room for imported ids", add_source_ids),
     ("numbering events", |db| Ok(db.0.execute_batch("ALTER TABLE event ADD COLUMN seq INTEGER NOT NULL DEFAULT 0")?)),
     ("numbering deliveries", |db| {
         Ok(db.0.execute_batch("ALTER TABLE delivery ADD COLUMN seq INTEGER NOT NULL DEFAULT 0")?)
@@ -68,6 +69,15 @@ fn separate_bulk_retries(db: &Db) -> Result<()> {
     Ok(db.0.execute_batch(
         "UPDATE delivery INDEXED BY delivery_open SET lane = 4
          WHERE due_at_ms IS NOT NULL AND lane = 3 AND attempt_count > 0",
+    )?)
+}
+
+fn add_source_ids(db: &Db) -> Result<()> {
+    Ok(db.0.execute_batch(
+        "ALTER TABLE app ADD COLUMN source_id TEXT;
+         CREATE UNIQUE INDEX app_by_source_id ON app (source_id) WHERE source_id IS NOT NULL;
+         ALTER TABLE endpoint ADD COLUMN source_id TEXT;
+         CREATE INDEX endpoint_by_source_id ON endpoint (source_id, app_id) WHERE source_id IS NOT NULL",
     )?)
 }
 

@@ -12,10 +12,11 @@ use crate::actions::apps;
 use crate::domain::activity::{Activity, ActivityType};
 use crate::domain::app::{App, AppProfile};
 use crate::domain::error::{Error, Result};
-use crate::domain::ids::{ActivityId, AppId, EndpointId};
+use crate::domain::ids::ActivityId;
 use crate::domain::names::Metadata;
 use crate::domain::time::Time;
 use crate::domain::view::Seen;
+use crate::store::Db;
 use crate::web::http::Response;
 use crate::web::scope::Scope;
 
@@ -88,7 +89,7 @@ pub struct AppPatch {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AppOut {
-    id: AppId,
+    id: String,
     uid: Option<String>,
     name: String,
     throttle_rate: Option<u32>,
@@ -102,10 +103,11 @@ pub struct AppOut {
 
 impl From<Seen<App>> for AppOut {
     fn from(app: Seen<App>) -> AppOut {
+        let public_id = app.public_id();
         let App { id, profile, updated_at, .. } = app.into_inner();
         let AppProfile { uid, name, throttle_per_s, metadata, admin_emails, api_access } = profile;
         AppOut {
-            id,
+            id: public_id,
             uid,
             name,
             throttle_rate: throttle_per_s,
@@ -125,15 +127,16 @@ pub struct ActivityOut {
     id: ActivityId,
     r#type: ActivityType,
     actor: String,
-    endpoint_id: Option<EndpointId>,
+    endpoint_id: Option<String>,
     detail: String,
     timestamp: Time,
 }
 
-impl From<Seen<Activity>> for ActivityOut {
-    fn from(entry: Seen<Activity>) -> ActivityOut {
+impl ActivityOut {
+    fn load(db: &Db, entry: Seen<Activity>) -> Result<ActivityOut> {
         let Activity { id, kind, actor, endpoint_id, detail } = entry.into_inner();
-        ActivityOut { id, r#type: kind, actor, endpoint_id, detail, timestamp: id.created_at() }
+        let endpoint_id = endpoint_id.map(|id| db.public_endpoint_id(id)).transpose()?;
+        Ok(ActivityOut { id, r#type: kind, actor, endpoint_id, detail, timestamp: id.created_at() })
     }
 }
 
@@ -214,6 +217,8 @@ pub fn delete(call: &Call) -> Result<Response> {
 
 pub fn activity(call: &Call) -> Result<Response> {
     let page = call.query().page(true)?;
-    let entries = call.read(|db, scope| db.activity(scope.app(db)?.id, &page))?;
-    list::respond(entries, |entry| entry.id, |entry| Ok(ActivityOut::from(call.scope.caller.view_activity(entry))))
+    call.read(|db, scope| {
+        let entries = db.activity(scope.app(db)?.id, &page)?;
+        list::respond(entries, |entry| entry.id, |entry| ActivityOut::load(db, scope.caller.view_activity(entry)))
+    })
 }

@@ -16,10 +16,10 @@ use crate::domain::delivery::{Attempt, Delivery, DeliveryState, Status, StatusCl
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::Result;
 use crate::domain::failure::{Failure, FailureReason};
-use crate::domain::ids::{AttemptId, DeliveryId, EndpointId, EventId};
+use crate::domain::ids::{AttemptId, DeliveryId, EventId};
 use crate::domain::page::{PageRequest, Span};
 use crate::domain::time::Time;
-use crate::domain::view::Seen;
+
 use crate::store::{AttemptFilter, AttemptsOf, Db, DeliveryFilter, Log};
 use crate::web::http::Response;
 use crate::web::query::Query;
@@ -114,7 +114,7 @@ pub struct MessageEndpointOut {
 pub struct AttemptOut {
     id: AttemptId,
     msg_id: EventId,
-    endpoint_id: EndpointId,
+    endpoint_id: String,
     delivery_id: DeliveryId,
     attempt_number: u32,
     url: String,
@@ -136,14 +136,15 @@ pub struct AttemptOut {
     msg: Option<MessageOut>,
 }
 
-impl From<Seen<Attempt>> for AttemptOut {
-    fn from(attempt: Seen<Attempt>) -> AttemptOut {
+impl AttemptOut {
+    pub(super) fn load(db: &Db, scope: &Scope, attempt: Attempt) -> Result<AttemptOut> {
+        let attempt = scope.view_attempt(db, attempt)?;
         let Attempt { id, delivery_id, endpoint_id, event, manual, exchange } = attempt.into_inner();
         let status = if exchange.failure.is_some() { Status::Fail } else { Status::Success };
-        AttemptOut {
+        Ok(AttemptOut {
             id,
             msg_id: event.id,
-            endpoint_id,
+            endpoint_id: db.public_endpoint_id(endpoint_id)?,
             delivery_id,
             attempt_number: exchange.number,
             url: exchange.url,
@@ -157,7 +158,7 @@ impl From<Seen<Attempt>> for AttemptOut {
             timestamp: exchange.started_at,
             failure: exchange.failure.as_ref().into(),
             msg: None,
-        }
+        })
     }
 }
 
@@ -297,7 +298,7 @@ fn attempts(call: &Call, of: fn(&Db, &Scope) -> Result<AttemptsOf>) -> Result<Re
                     attempt.exchange.reply.clear();
                 }
                 let msg = with_msg.then(|| MessageOut::load(db, attempt.event.clone(), with_content)).transpose()?;
-                Ok(AttemptOut { msg, ..scope.view_attempt(db, attempt)?.into() })
+                Ok(AttemptOut { msg, ..AttemptOut::load(db, scope, attempt)? })
             },
         )
     })
@@ -305,8 +306,8 @@ fn attempts(call: &Call, of: fn(&Db, &Scope) -> Result<AttemptsOf>) -> Result<Re
 
 pub fn attempt(call: &Call) -> Result<Response> {
     let attempt =
-        call.read(|db, scope| scope.view_attempt(db, db.attempt(scope.event(db)?.id, scope.param("attempt"))?))?;
-    Response::json(200, &AttemptOut::from(attempt))
+        call.read(|db, scope| AttemptOut::load(db, scope, db.attempt(scope.event(db)?.id, scope.param("attempt"))?))?;
+    Response::json(200, &attempt)
 }
 
 pub fn expunge_reply(call: &Call) -> Result<Response> {

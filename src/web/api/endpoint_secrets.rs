@@ -8,22 +8,59 @@ use serde::{Deserialize, Serialize};
 
 use super::call::Call;
 use crate::actions::endpoints::{self, Draft};
-use crate::domain::error::Result;
+use crate::domain::access::Caller;
+use crate::domain::error::{Error, Result};
 use crate::domain::headers::{CustomHeaders, HeaderRules};
-use crate::domain::signature::{DEFAULT_GRACE, Secret};
+use crate::domain::secret::Secret;
+use crate::domain::signature::DEFAULT_GRACE;
 use crate::web::http::Response;
 
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct SecretOut {
+    /// Verifies the standard signature: `whsec_` and base64, or a public `whpk_` key.
     key: String,
+    /// The secret as it was given, which verifies a scheme's signature. Null for a key pair.
+    key_text: Option<String>,
+}
+
+impl SecretOut {
+    fn of(secret: &Secret) -> SecretOut {
+        SecretOut { key: secret.reveal(), key_text: secret.shared_text().map(String::from) }
+    }
+}
+
+/// A field's name, and its value if it has one.
+type Field = (&'static str, Option<String>);
+
+/// The secret in whichever of a body's two fields holds one.
+pub(super) fn given_secret(
+    (name, encoded): Field,
+    (text_name, text): Field,
+    caller: &Caller,
+) -> Result<Option<Secret>> {
+    match (encoded, text) {
+        // A short text is a weak key, and only the operator has old ones to bring.
+        (_, Some(_)) if !caller.is_operator() => {
+            Err(Error::forbidden(&format!("A portal token cannot set {text_name}.")))
+        }
+        (Some(_), Some(_)) => Err(Error::invalid(text_name, format!("Give {name} or {text_name}, not both."))),
+        (None, Some(text)) => Secret::from_text(&text).map(Some).map_err(|why| Error::invalid(text_name, why)),
+        (Some(encoded), None) => encoded.parse().map(Some).map_err(|why: String| {
+            let may_be_text = caller.is_operator() && !encoded.trim().starts_with("whsk_");
+            Error::invalid(name, if may_be_text { format!("{why} Give any other text as {text_name}.") } else { why })
+        }),
+        (None, None) => Ok(None),
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RotateIn {
     /// Generated if left out.
-    #[schemars(with = "Option<String>")]
-    key: Option<Secret>,
+    key: Option<String>,
+    /// In place of `key`: any text of 1 to 1,024 bytes. A portal token cannot set it.
+    key_text: Option<String>,
     /// How long the old key signs too: at most 7 days, 24 hours if left out.
     grace_period_seconds: Option<u32>,
 }
@@ -62,10 +99,7 @@ impl HeadersPatch {
 }
 
 pub fn get_secret(call: &Call) -> Result<Response> {
-    Response::json(
-        200,
-        &SecretOut { key: call.read(|db, scope| scope.endpoint(db))?.credentials.secrets.current.reveal() },
-    )
+    Response::json(200, &SecretOut::of(&call.read(|db, scope| scope.endpoint(db))?.credentials.secrets.current))
 }
 
 pub fn rotate(call: &Call) -> Result<Response> {
@@ -73,8 +107,11 @@ pub fn rotate(call: &Call) -> Result<Response> {
     let grace = body.grace_period_seconds.map_or(DEFAULT_GRACE, |seconds| Duration::from_secs(seconds.into()));
     call.commit(move |tx, scope| {
         let mut endpoint = scope.endpoint(tx)?;
-        endpoints::rotate_secret(tx, &mut endpoint, body.key.unwrap_or_else(Secret::generate), grace, &scope.actor())?;
-        Response::json(200, &SecretOut { key: endpoint.credentials.secrets.current.reveal() })
+        let given = given_secret(("key", body.key), ("keyText", body.key_text), &scope.caller)?;
+        let next = given.unwrap_or_else(|| endpoint.credentials.secrets.successor());
+        endpoints::rotate_secret(tx, &mut endpoint, next, grace, &scope.actor())
+            .map_err(|error| error.renaming("secret", "key"))?;
+        Response::json(200, &SecretOut::of(&endpoint.credentials.secrets.current))
     })
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::body::{Patch, apply, present};
 use super::call::Call;
-use super::endpoint_secrets::HeadersPatch;
+use super::endpoint_secrets::{HeadersPatch, given_secret};
 use super::list;
 use super::two_names::Origin;
 use crate::actions::apps::uid_from_path;
@@ -22,7 +22,7 @@ use crate::domain::filter::Filter;
 use crate::domain::headers::CustomHeaders;
 use crate::domain::ids::EndpointId;
 use crate::domain::names::Metadata;
-use crate::domain::signature::Secret;
+
 use crate::domain::time::Time;
 use crate::web::http::Response;
 
@@ -56,8 +56,13 @@ pub struct EndpointIn {
     /// Events first arrive in the order in which they were accepted. One that fails holds back the later ones.
     #[serde(default, deserialize_with = "present")]
     ordered: Patch<bool>,
-    #[schemars(with = "Option<String>")]
-    secret: Option<Secret>,
+    /// A scheme from the settings, whose signature is sent beside the standard one.
+    #[serde(default, deserialize_with = "present")]
+    signature_scheme: Patch<String>,
+    /// `whsec_` and base64, or a `whsk_` key.
+    secret: Option<String>,
+    /// In place of `secret`: any text of 1 to 1,024 bytes. A portal token cannot set it.
+    secret_text: Option<String>,
     headers: Option<BTreeMap<String, String>>,
     #[schemars(skip)]
     updated_at: Option<Value>,
@@ -96,9 +101,11 @@ pub struct EndpointPatch {
     /// Events first arrive in the order in which they were accepted. One that fails holds back the later ones.
     #[serde(default, deserialize_with = "present")]
     ordered: Patch<bool>,
+    #[serde(deserialize_with = "present")]
+    signature_scheme: Patch<String>,
     /// Rotates to this secret, with the usual grace.
-    #[schemars(with = "Option<String>")]
-    secret: Option<Secret>,
+    secret: Option<String>,
+    secret_text: Option<String>,
     headers: Option<BTreeMap<String, String>>,
     /// Changes some headers and keeps the rest, after `headers` has replaced them if it is given too.
     headers_patch: Option<HeadersPatch>,
@@ -124,7 +131,9 @@ impl From<EndpointIn> for EndpointPatch {
             timeout_seconds: body.timeout_seconds,
             filter: body.filter,
             ordered: body.ordered,
+            signature_scheme: body.signature_scheme,
             secret: body.secret,
+            secret_text: body.secret_text,
             headers: body.headers,
             headers_patch: None,
             updated_at: body.updated_at,
@@ -165,7 +174,10 @@ impl EndpointPatch {
         {
             return Err(Error::forbidden("A portal token cannot set timeoutSeconds."));
         }
+        draft.secret = given_secret(("secret", self.secret), ("secretText", self.secret_text), caller)?;
+        draft.has_chosen_scheme = self.signature_scheme.is_some();
         let profile = &mut draft.profile;
+        apply(&mut profile.options.scheme, self.signature_scheme.map(|name| name.map(|name| name.trim().into())));
         apply(&mut profile.options.timeout_s, self.timeout_seconds);
         if let Some(json) = self.filter {
             profile.options.filter = json.map(|json| Filter::parse(json.get())).transpose()?;
@@ -194,7 +206,7 @@ impl EndpointPatch {
         if let Some(patch) = self.headers_patch {
             draft.credentials.headers = patch.applied_to(draft.credentials.headers, &config.headers)?;
         }
-        Ok(Draft { secret: self.secret, paused: self.disabled, ..draft })
+        Ok(Draft { paused: self.disabled, ..draft })
     }
 }
 
@@ -202,7 +214,7 @@ impl EndpointPatch {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EndpointFields {
-    id: EndpointId,
+    id: String,
     uid: Option<String>,
     url: String,
     description: String,
@@ -220,6 +232,7 @@ pub struct EndpointFields {
     #[schemars(with = "Option<serde_json::Map<String, Value>>")]
     filter: Option<Box<RawValue>>,
     ordered: bool,
+    signature_scheme: Option<String>,
     /// Always 1.
     version: u8,
     /// Failed attempts in a row.
@@ -230,9 +243,11 @@ pub struct EndpointFields {
 }
 
 impl From<Endpoint> for EndpointFields {
-    fn from(Endpoint { id, state, profile, streak, updated_at, .. }: Endpoint) -> EndpointFields {
+    fn from(endpoint: Endpoint) -> EndpointFields {
+        let public_id = endpoint.public_id();
+        let Endpoint { id, state, profile, streak, updated_at, .. } = endpoint;
         EndpointFields {
-            id,
+            id: public_id,
             uid: profile.uid,
             url: profile.url,
             description: profile.options.description,
@@ -247,6 +262,7 @@ impl From<Endpoint> for EndpointFields {
             timeout_seconds: profile.options.timeout_s,
             ordered: profile.options.ordered,
             filter: profile.options.filter.map(|filter| filter.as_json().to_owned()),
+            signature_scheme: profile.options.scheme,
             version: 1,
             failure_count: streak.count,
             failing_since: streak.since,

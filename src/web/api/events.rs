@@ -116,5 +116,8 @@ pub fn expunge(call: &Call) -> Result<Response> {
 }
 
 pub fn expunge_all(call: &Call) -> Result<Response> {
-    call.commit(|tx, scope| Response::json(202, &TaskOut::from(expunge::everything(tx, scope.app(tx)?.id)?)))
+    call.commit(|tx, scope| {
+        let task = expunge::everything(tx, scope.app(tx)?.id)?;
+        Response::json(202, &TaskOut::load(tx, task)?)
+    })
 }

@@ -81,7 +81,8 @@ pub fn resend(call: &Call) -> Result<Response> {
 
 fn start(call: &Call, kind: TaskKind, selection: Selection) -> Result<Response> {
     call.commit(move |tx, scope| {
-        Response::json(202, &TaskOut::from(replay::in_bulk(tx, &scope.endpoint(tx)?, kind, selection, &scope.caller)?))
+        let task = replay::in_bulk(tx, &scope.endpoint(tx)?, kind, selection, &scope.caller)?;
+        Response::json(202, &TaskOut::load(tx, task)?)
     })
 }
 
@@ -136,7 +137,7 @@ pub fn test(call: &Call) -> Result<Response> {
     let receipt = call.write_once(|tx, scope| Ok(test_event::start(tx, &scope.endpoint(tx)?)?.to_string().into()))?;
     let delivery_id: DeliveryId = String::from_utf8_lossy(&receipt).parse().map_err(Error::internal)?;
     let attempt = test_event::await_result(call.engine, app_id, delivery_id)?;
-    Response::json(200, &AttemptOut::from(call.read(|db, scope| scope.view_attempt(db, attempt))?))
+    Response::json(200, &call.read(|db, scope| AttemptOut::load(db, scope, attempt))?)
 }
 
 pub fn send_example(call: &Call) -> Result<Response> {

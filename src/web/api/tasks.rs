@@ -7,10 +7,11 @@ use super::call::Call;
 use super::list;
 use crate::domain::access::Caller;
 use crate::domain::error::{Error, Result};
-use crate::domain::ids::{EndpointId, TaskId};
+use crate::domain::ids::TaskId;
 use crate::domain::task::{Task, TaskKind, TaskStatus};
 use crate::domain::time::Time;
 use crate::domain::word_enum;
+use crate::store::Db;
 use crate::web::http::Response;
 
 word_enum!(
@@ -40,7 +41,7 @@ pub struct TaskOut {
     id: TaskId,
     status: TaskStatus,
     task: TaskType,
-    endpoint_id: Option<EndpointId>,
+    endpoint_id: Option<String>,
     updated_at: Time,
     data: TaskData,
 }
@@ -56,18 +57,19 @@ struct TaskData {
     error: Option<String>,
 }
 
-impl From<Task> for TaskOut {
-    fn from(Task { id, status, kind, endpoint_id, updated_at, done_count, error, .. }: Task) -> TaskOut {
+impl TaskOut {
+    pub(super) fn load(db: &Db, task: Task) -> Result<TaskOut> {
+        let Task { id, status, kind, endpoint_id, updated_at, done_count, error, .. } = task;
         let (messages_sent, messages_purged) =
             if kind == TaskKind::Expunge { (0, Some(done_count)) } else { (done_count, None) };
-        TaskOut {
+        Ok(TaskOut {
             id,
             status,
             task: kind.into(),
-            endpoint_id,
+            endpoint_id: endpoint_id.map(|id| db.public_endpoint_id(id)).transpose()?,
             updated_at,
             data: TaskData { messages_sent, messages_purged, error },
-        }
+        })
     }
 }
 
@@ -80,15 +82,13 @@ pub fn list(call: &Call) -> Result<Response> {
         Caller::Customer(grant) => Some(grant.app_id),
         Caller::Operator(_) => None,
     };
-    list::respond(
-        call.read(|db, _| db.tasks(own_app, status, &kinds, &page))?,
-        |task| task.id,
-        |task| Ok(TaskOut::from(task)),
-    )
+    call.read(|db, _| {
+        list::respond(db.tasks(own_app, status, &kinds, &page)?, |task| task.id, |task| TaskOut::load(db, task))
+    })
 }
 
 pub fn get(call: &Call) -> Result<Response> {
     let task = call.read(|db, scope| scope.param("task").parse().map_or(Ok(None), |id| db.task(id)))?;
     let task = task.filter(|task| call.scope.caller.may_see(task.app_id)).ok_or_else(|| Error::not_found("task"))?;
-    Response::json(200, &TaskOut::from(task))
+    Response::json(200, &call.read(|db, _| TaskOut::load(db, task))?)
 }

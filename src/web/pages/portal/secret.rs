@@ -5,7 +5,7 @@ use maud::html;
 use super::{endpoint_url, page, url};
 use crate::actions::endpoints;
 use crate::domain::error::{Error, Result};
-use crate::domain::signature::{DEFAULT_GRACE, Secret};
+use crate::domain::signature::DEFAULT_GRACE;
 use crate::domain::time::HOUR;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
@@ -23,7 +23,8 @@ pub fn rotate(visit: &Visit) -> Result<Response> {
     let grace = visit.form.get::<u32>("grace")?.map_or(DEFAULT_GRACE, |hours| HOUR * hours);
     let rotated = visit.write(move |tx, scope| {
         let mut endpoint = scope.endpoint(tx)?;
-        endpoints::rotate_secret(tx, &mut endpoint, Secret::generate(), grace, &scope.actor()).map(|()| endpoint)
+        let next = endpoint.credentials.secrets.successor();
+        endpoints::rotate_secret(tx, &mut endpoint, next, grace, &scope.actor()).map(|()| endpoint)
     });
     match rotated {
         Ok(endpoint) => {
