@@ -66,7 +66,7 @@ fn a_bad_setting_names_the_key_and_what_is_expected() {
         ("delivery.envelope = 'maybe'", "true or false"),
         ("headers.id = ['content-length']", "headers.id"),
         ("network.allow = ['10.0.0.0/33']", "CIDR"),
-        ("public_url = 'https://example.com/hooks'", "no path"),
+        ("public_url = 'https://example.com/hooks?x'", "in its path"),
         ("portal.frame_origins = ['https://a.example;script-src']", "portal.frame_origins"),
         ("portal.accent_color = 'red; }'", "a colour like"),
         ("mail.smtp_url = 'smtp://localhost'", "needs mail.from"),
