@@ -70,7 +70,8 @@ CREATE TABLE event (
   is_test INTEGER NOT NULL,
   content_removed INTEGER NOT NULL DEFAULT 0,
     seq INTEGER NOT NULL DEFAULT 0,
-    tags TEXT      -- JSON array
+    tags TEXT,     -- JSON array
+    deliver_at_ms INTEGER
 ) STRICT;
 CREATE INDEX event_by_app ON event (app_id);
 CREATE UNIQUE INDEX event_by_uid ON event (uid, app_id) WHERE uid IS NOT NULL;
@@ -114,6 +115,9 @@ CREATE INDEX delivery_by_event ON delivery (event_id);
 CREATE INDEX delivery_by_endpoint ON delivery (endpoint_id);
 -- The queue. Keyed by endpoint first, so that finding one endpoint's work never steps over another's backlog.
 CREATE INDEX delivery_open ON delivery (endpoint_id, epoch, lane, due_at_ms) WHERE due_at_ms IS NOT NULL;
+-- A scheduled event's deliveries wait in lane 5 and epoch -2, out of reach of the dispatcher, of expiry and of a pause.
+-- When its time comes, each is replaced by an ordinary delivery, whose age and place in an order count from then.
+CREATE INDEX delivery_scheduled ON delivery (due_at_ms, seq) WHERE lane = 5 AND due_at_ms IS NOT NULL;
 -- These two cost nothing for a delivery that succeeds.
 CREATE INDEX delivery_undelivered ON delivery (endpoint_id, state) WHERE due_at_ms IS NULL AND state <> 'delivered';
 CREATE INDEX delivery_missed ON delivery (endpoint_id, event_id)

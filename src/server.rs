@@ -11,7 +11,8 @@ use tokio::sync::Notify;
 use crate::actions::status::DISPATCHER_SILENCE_LIMIT;
 use crate::actions::{Engine, access};
 use crate::chores::{
-    Pass, Timer, expiry::Expiry, mail, mail_transport, monitor::Monitor, poll, settle, sweeper::Sweeper, tasks::Tasks,
+    Pass, Timer, expiry::Expiry, mail, mail_transport, monitor::Monitor, poll, schedule, settle, sweeper::Sweeper,
+    tasks::Tasks,
 };
 use crate::clock::Clock;
 use crate::config::Config;
@@ -172,6 +173,7 @@ impl Server {
         self.every(MINUTE.min(keep / 4), Chore::Sweep, move |engine, now| sweeper.run_once(&engine.store, keep, now))?;
         self.every(MINUTE, Chore::Tasks, move |engine, _| tasks.run_once(&engine.store))?;
         self.every(MINUTE, Chore::Settle, |engine, _| settle::run_once(&engine.store))?;
+        self.every(MINUTE, Chore::Schedule, |engine, now| schedule::run_once(&engine.store, now))?;
         let mut monitor = Monitor::default();
         self.every(poll.min(MINUTE), Chore::Monitor, move |engine, now| {
             monitor.run_once(&engine.store, &engine.config, engine.work.pool_stats().is_saturated, now)

@@ -139,7 +139,7 @@ fn digest_of(events: &[Incoming]) -> BatchDigest {
         hash.update(
             json!([app, labels.event_type, labels.uid, labels.channels, payload.content_type, length]).to_string(),
         );
-        hash.update(json!([labels.tags]).to_string());
+        hash.update(json!([labels.tags, labels.deliver_at]).to_string());
         hash.update(&payload.body);
     }
     let hash = hash.finalize();
@@ -169,6 +169,7 @@ fn store_all(tx: &mut Tx, events: &[Incoming], verdicts: &[Verdicts], mode: Mode
 }
 
 fn store(tx: &mut Tx, event: &Incoming, verdicts: &Verdicts) -> Result<(EventId, Fate)> {
+    event.labels.check_schedule(tx.now, tx.config.expiry.retention)?;
     let find_app = |tx: &mut Tx| apps::find_or_create(tx, &event.app, event.application.as_ref());
     let Some(audience) = tx.audience(&event.app, find_app)? else {
         return Ok((tx.mint_event_id(), Fate::UnknownApp));

@@ -25,6 +25,10 @@ pub fn one(tx: &mut Tx, endpoint: &Endpoint, event: &Event, caller: &Caller) -> 
     if tx.history(event.id, endpoint.id)?.is_empty() {
         return Err(Error::not_found("delivery of this event to this endpoint"));
     }
+    if let Some(time) = event.labels.scheduled_for(tx.now).filter(|_| !event.content_removed) {
+        let why = format!("The event is scheduled for {}, and is not sent before then.", time.for_people());
+        return Err(Error::new(ErrorKind::Conflict, "not_yet_due", why));
+    }
     if event.content_removed {
         return Err(Error::new(
             ErrorKind::Conflict,
@@ -46,7 +50,7 @@ pub fn one(tx: &mut Tx, endpoint: &Endpoint, event: &Event, caller: &Caller) -> 
     } else {
         Lane::First
     };
-    replays::queue_again(tx, endpoint, event.id, lane)
+    replays::queue_again(tx, endpoint, event, lane)
 }
 
 /// Makes the next attempt of a delivery that is retrying due at once.

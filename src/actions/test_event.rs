@@ -10,7 +10,8 @@ use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{Event, Labels, Payload, TEST_EVENT_TYPE};
 use crate::domain::ids::{AppId, DeliveryId};
-use crate::store::{NewDelivery, Tx};
+use crate::lifecycle::replays;
+use crate::store::Tx;
 
 /// How soon a waiting caller notices that its test was cancelled.
 const RECHECK: Duration = Duration::from_millis(500);
@@ -48,16 +49,7 @@ pub fn start_with(
         content_removed: false,
     };
     tx.insert_event(&event, payload)?;
-    let (event_id, endpoint_id, epoch) = (event.id, endpoint.id, endpoint.epoch);
-    let delivery_id = tx.insert_delivery(NewDelivery {
-        event_id,
-        endpoint_id,
-        epoch,
-        lane: Lane::Test,
-        manual: true,
-        in_order: false,
-        skipped_for: None,
-    })?;
+    let delivery_id = replays::queue_again(tx, endpoint, &event, Lane::Test)?;
     Ok((event, delivery_id))
 }
 

@@ -7,12 +7,14 @@ mod mail_message;
 pub mod mail_transport;
 pub mod monitor;
 pub mod poll;
+pub mod schedule;
 pub mod settle;
 pub mod sweeper;
 pub mod tasks;
 mod timer;
 
 pub use self::timer::Timer;
+use crate::domain::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pass {
@@ -20,5 +22,7 @@ pub enum Pass {
     More,
     /// Likewise, but nothing hangs on it and publishing is busy, so rest longer.
     MoreAtLeisure,
+    /// Run again at this time, if the interval has not ended by then.
+    DoneUntil(Time),
     Done,
 }

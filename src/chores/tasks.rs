@@ -47,8 +47,8 @@ fn advance(tx: &mut Tx, id: TaskId) -> Result<()> {
         let rowids =
             (task.next_event_rowid.max(first_rowid_at(tx.now - tx.config.expiry.retention)), task.selection.rowids().1);
         let step = replays::pick(tx, &endpoint, task.kind, &task.selection, rowids, STEP_EVENTS)?;
-        for event_id in &step.picked {
-            replays::queue_again(tx, &endpoint, *event_id, Lane::Bulk)?;
+        for event in &step.picked {
+            replays::queue_again(tx, &endpoint, event, Lane::Bulk)?;
         }
         (step.picked.len() as u64, step.next_rowid)
     };

@@ -82,6 +82,7 @@ impl Timer {
             commits_seen = store.commit_count();
             match &result {
                 Ok(Pass::Done) => self.sleep(clock, began_at, began_at + interval),
+                Ok(Pass::DoneUntil(time)) => self.sleep(clock, began_at, (began_at + interval).min(*time)),
                 Ok(Pass::More) if others_write => self.rest((began.elapsed() * REST_FACTOR).min(MAX_REST)),
                 Ok(Pass::More) => {}
                 Ok(Pass::MoreAtLeisure) => self.rest((began.elapsed() * REST_FACTOR).min(MAX_REST) * LEISURE_FACTOR),

@@ -19,7 +19,7 @@ const BATCH_EVENTS: usize = 500;
 const BATCH_BYTES: usize = 4 << 20;
 /// What the server takes in one batch.
 const MAX_LINE_BYTES: u64 = 8 << 20;
-const FIELDS: [&str; 11] = [
+const FIELDS: [&str; 12] = [
     "app",
     "eventType",
     "payload",
@@ -27,6 +27,7 @@ const FIELDS: [&str; 11] = [
     "eventId",
     "channels",
     "tags",
+    "deliverAt",
     "application",
     "transformationsParams",
     "payloadRetentionPeriod",
@@ -59,6 +60,9 @@ pub struct Args {
     channels: Option<Vec<String>>,
     #[arg(long = "tag", value_name = "TAG")]
     tags: Option<Vec<String>>,
+    /// Not before this time, like 2027-01-31T09:30:00Z
+    #[arg(long, value_name = "TIME")]
+    deliver_at: Option<crate::domain::time::Time>,
 }
 
 /// Values stay raw, so that a payload keeps its bytes.
@@ -97,9 +101,11 @@ fn to_request(args: &Args, text: &str) -> Result<String> {
     let mut record: Record =
         if args.event_type.is_some() { [("payload".into(), parsed)].into() } else { serde_json::from_str(text)? };
     if let Some(unknown) = record.keys().find(|name| !FIELDS.contains(&name.as_str())) {
-        bail!("unknown field {unknown:?}; expected eventType, payload, and optionally app, eventId, channels and tags");
+        bail!(
+            "unknown field {unknown:?}; expected eventType, payload, and optionally app, eventId, channels, tags and deliverAt"
+        );
     }
-    let given = json!({ "app": args.app, "eventType": args.event_type, "eventId": args.event_id, "channels": args.channels, "tags": args.tags });
+    let given = json!({ "app": args.app, "eventType": args.event_type, "eventId": args.event_id, "channels": args.channels, "tags": args.tags, "deliverAt": args.deliver_at });
     for (name, value) in given.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
         let in_line = record.entry(name.clone()).or_insert(to_raw_value(value)?);
         ensure!(
@@ -122,6 +128,7 @@ fn check(record: &Record) -> Result<()> {
         uid: field(record, "eventId", "a string")?,
         channels: field(record, "channels", "a list of strings")?,
         tags: field(record, "tags", "a list of strings")?,
+        deliver_at: field(record, "deliverAt", "a time like 2027-01-31T09:30:00Z")?,
     };
     labels.check().map_err(|error| anyhow!("{}: {error}", error.field.join(".")))?;
     ensure!(

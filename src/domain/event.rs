@@ -1,6 +1,7 @@
 //! An event: one published payload.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -9,7 +10,9 @@ use serde_json::value::RawValue;
 use super::error::{Error, Result};
 use super::ids::{AppId, EventId, Seq};
 use super::names;
-use super::time::Time;
+use super::time::{DAY, Time, in_words};
+
+const MAX_SCHEDULE_AHEAD: Duration = Duration::from_secs(7 * DAY.as_secs());
 
 pub const TEST_EVENT_TYPE: &str = "webhook.test";
 pub const JSON_CONTENT_TYPE: &str = "application/json";
@@ -31,11 +34,30 @@ pub struct Labels {
     pub uid: Option<String>,
     pub channels: Option<Vec<String>>,
     pub tags: Option<Vec<String>>,
+    pub deliver_at: Option<Time>,
 }
 
 impl Labels {
     pub fn of_type(event_type: &str) -> Labels {
         Labels { event_type: event_type.into(), ..Labels::default() }
+    }
+
+    /// Its time, if that has yet to come.
+    pub fn scheduled_for(&self, now: Time) -> Option<Time> {
+        self.deliver_at.filter(|time| *time > now)
+    }
+
+    pub fn check_schedule(&self, now: Time, retention: Duration) -> Result<()> {
+        match self.scheduled_for(now).map(|time| time.since(now)) {
+            Some(ahead) if ahead > MAX_SCHEDULE_AHEAD => {
+                Err(Error::invalid("deliverAt", "Give a time at most 7 days ahead."))
+            }
+            Some(ahead) if ahead >= retention => Err(Error::invalid(
+                "deliverAt",
+                format!("Give a time less than retention.keep ({}) ahead.", in_words(retention)),
+            )),
+            _ => Ok(()),
+        }
     }
 
     pub fn check(&self) -> Result<()> {

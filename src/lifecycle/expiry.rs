@@ -41,8 +41,10 @@ pub fn expunge(tx: &mut Tx, event: &Event) -> Result<usize> {
     if event.content_removed {
         return Ok(0);
     }
+    let state =
+        if event.labels.scheduled_for(tx.now).is_some() { DeliveryState::Cancelled } else { DeliveryState::Failed };
     for delivery in tx.deliveries_of(event.id)?.iter().filter(|delivery| delivery.state.is_open()) {
-        tx.close_delivery(delivery.id, DeliveryState::Failed, &FailureReason::ContentRemoved.into())?;
+        tx.close_delivery(delivery.id, state, &FailureReason::ContentRemoved.into())?;
         tx.effects.changed.push(delivery.endpoint_id);
     }
     tx.erase_payload(event.id)

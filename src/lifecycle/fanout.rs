@@ -1,13 +1,12 @@
 //! Stores an event with one delivery for each endpoint that subscribes.
 
-use crate::domain::delivery::Lane;
-use crate::domain::endpoint::EndpointState;
+use super::placing;
 use crate::domain::error::Result;
 use crate::domain::event::{Event, Labels, Payload};
 use crate::domain::failure::FailureReason;
 use crate::domain::filter::{Subject, Verdicts};
 use crate::domain::ids::{AppId, EventId};
-use crate::store::{Audience, NewDelivery, Tx};
+use crate::store::{Audience, NewDelivery, Placement, Tx};
 
 /// The event's id, and whether it was stored.
 pub fn fan_out(
@@ -28,26 +27,16 @@ pub fn fan_out(
             return Ok((id, false));
         }
     }
+    let labels = Labels { deliver_at: labels.scheduled_for(tx.now), ..labels };
     let event = Event { id, seq: tx.next_seq(), app_id, labels, is_test: false, content_removed: false };
     tx.insert_event(&event, payload)?;
     Subject::with(&event.labels, payload, |subject| {
-        for endpoint in audience.wanting(&event.labels) {
-            let is_wanted = endpoint.filter.as_ref().is_none_or(|filter| verdicts.passes(filter, subject));
-            let skipped_for = match endpoint.state {
-                _ if !is_wanted => Some(FailureReason::Filtered.into()),
-                EndpointState::On => None,
-                EndpointState::Paused => Some(FailureReason::EndpointPaused.into()),
-                EndpointState::Off | EndpointState::Deleted => Some(FailureReason::EndpointOff.into()),
+        for to in audience.wanting(&event.labels) {
+            let placement = match &to.filter {
+                Some(filter) if !verdicts.passes(filter, subject) => Placement::Skipped(FailureReason::Filtered),
+                _ => placing::on_publishing(tx, &event, to)?,
             };
-            tx.insert_delivery(NewDelivery {
-                event_id: id,
-                endpoint_id: endpoint.id,
-                epoch: endpoint.epoch,
-                lane: Lane::First,
-                manual: false,
-                in_order: endpoint.ordered,
-                skipped_for,
-            })?;
+            tx.insert_delivery(NewDelivery { event_rowid: id.rowid, to, placement, manual: false })?;
         }
         Ok((id, true))
     })

@@ -7,5 +7,6 @@ pub mod expiry;
 pub mod fanout;
 mod notices;
 pub mod operational;
+pub mod placing;
 pub mod replays;
 pub mod results;

@@ -1,10 +1,12 @@
 //! Replays. One mechanism is behind all those in bulk: walk events in steps, pick some, queue those again.
 
+use super::placing;
 use crate::domain::delivery::{DeliveryState, Lane};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
+use crate::domain::event::Event;
 use crate::domain::failure::FailureReason;
-use crate::domain::ids::{DeliveryId, EndpointId, EventId};
+use crate::domain::ids::{DeliveryId, EndpointId};
 use crate::domain::task::{Selection, TaskKind};
 use crate::store::{Db, NewDelivery, Tx};
 
@@ -12,7 +14,7 @@ use crate::store::{Db, NewDelivery, Tx};
 const STEP_PAYLOAD_BYTES: usize = 1 << 20;
 
 pub struct Step {
-    pub picked: Vec<EventId>,
+    pub picked: Vec<Event>,
     /// `None` at the end.
     pub next_rowid: Option<i64>,
 }
@@ -52,24 +54,16 @@ pub fn pick(
                 continue;
             }
         }
-        picked.push(event.id);
+        picked.push(event);
     }
     Ok(Step { picked, next_rowid })
 }
 
 /// A new delivery, with the full retry schedule.
-pub fn queue_again(tx: &mut Tx, endpoint: &Endpoint, event_id: EventId, lane: Lane) -> Result<DeliveryId> {
-    // A single replay does not wait for an order.
-    let lane = if lane == Lane::First && endpoint.keeps_order_in(lane) { Lane::Retry } else { lane };
-    tx.insert_delivery(NewDelivery {
-        event_id,
-        endpoint_id: endpoint.id,
-        epoch: endpoint.epoch,
-        lane,
-        manual: true,
-        in_order: endpoint.keeps_order_in(lane),
-        skipped_for: None,
-    })
+pub fn queue_again(tx: &mut Tx, endpoint: &Endpoint, event: &Event, lane: Lane) -> Result<DeliveryId> {
+    let to = &endpoint.as_subscriber();
+    let placement = placing::on_request(tx, event, to, lane);
+    tx.insert_delivery(NewDelivery { event_rowid: event.id.rowid, to, placement, manual: true })
 }
 
 /// Cancels the older deliveries that a successful replay has made needless. Later replays were asked for, and stay.

@@ -5,19 +5,14 @@ use std::time::Duration;
 use rusqlite::Row;
 
 use super::columns::{Columns, Json};
-use super::db::{Db, RowResult, Tx, order_and_limit};
+use super::db::{Db, RowResult, order_and_limit};
 use super::events::{EVENT_MATCHES, EventFilter, event_columns, take_event};
 use super::tags::{has_tag, tagged_deliveries};
 use crate::domain::delivery::{Delivery, DeliveryState, Lane};
 use crate::domain::error::{Error, Result};
-use crate::domain::failure::Failure;
 use crate::domain::ids::{AppId, DeliveryId, EndpointId, EventId, last_rowid_at};
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::task::{PastDelivery, Task};
-use crate::domain::time::Time;
-
-/// The epoch of a test, which no closure reaches.
-pub(super) const TEST_EPOCH: i64 = -1;
 
 /// Follows `FROM delivery d`.
 macro_rules! join_closure {
@@ -61,17 +56,6 @@ pub struct DeliveryFilter {
     /// Its span applies to when the delivery was made.
     pub event: EventFilter,
     pub states: Option<Vec<DeliveryState>>,
-}
-
-pub struct NewDelivery {
-    pub event_id: EventId,
-    pub endpoint_id: EndpointId,
-    pub epoch: i64,
-    pub lane: Lane,
-    pub manual: bool,
-    pub in_order: bool,
-    /// Logs it as skipped instead of queueing it.
-    pub skipped_for: Option<Failure>,
 }
 
 impl Db {
@@ -176,12 +160,12 @@ impl Db {
             "SELECT state, count(*) FROM (
                SELECT coalesce(c.state, d.state) AS state FROM delivery d INDEXED BY delivery_by_endpoint",
             join_closure!(),
-            "WHERE d.endpoint_id = ? AND d.id BETWEEN ? AND ? AND d.lane = ? ORDER BY d.id LIMIT ?
+            "WHERE d.endpoint_id = ? AND d.id BETWEEN ? AND ? AND d.lane IN (?, ?) ORDER BY d.id LIMIT ?
              ) GROUP BY 1"
         );
         let limit = task.done_count.min(limit as u64);
         let last_rowid = last_rowid_at(task.updated_at + Duration::from_secs(1));
-        self.all(sql, (task.endpoint_id, task.id, last_rowid, Lane::Bulk, limit), |row| row.try_into())
+        self.all(sql, (task.endpoint_id, task.id, last_rowid, Lane::Bulk, Lane::BulkRetry, limit), |row| row.try_into())
     }
 
     /// Rowids of events whose latest delivery to the endpoint did not get through, oldest first.
@@ -198,45 +182,5 @@ impl Db {
         let unsettled = "SELECT id FROM event WHERE app_id = (SELECT app_id FROM endpoint WHERE id = ?1)
                          AND id BETWEEN ?2 AND ?3 ORDER BY id LIMIT ?4";
         self.values(if self.is_settling(endpoint_id)? { unsettled } else { settled }, (endpoint_id, low, high, limit))
-    }
-}
-
-impl Tx<'_> {
-    pub fn insert_delivery(&mut self, new: NewDelivery) -> Result<DeliveryId> {
-        let id = DeliveryId(self.mint_rowid());
-        let seq = self.next_seq();
-        let due_at: Option<Time> = match new.skipped_for {
-            Some(_) => None,
-            None if new.in_order => Some(self.end_of_lane((new.endpoint_id, new.epoch), new.lane, id)?),
-            None => Some(self.now),
-        };
-        let state = if due_at.is_some() { DeliveryState::Queued } else { DeliveryState::Skipped };
-        let epoch = if new.lane == Lane::Test { TEST_EPOCH } else { new.epoch };
-        if new.manual {
-            let sql = "UPDATE delivery INDEXED BY delivery_by_event SET replayed = 1
-                       WHERE event_id = ? AND endpoint_id = ? AND NOT replayed";
-            self.run(sql, (new.event_id.rowid, new.endpoint_id))?;
-        }
-        self.run(
-            "INSERT INTO delivery (id, seq, event_id, endpoint_id, epoch, lane, due_at_ms, state, manual, failure, replayed)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?10, ?10 ->> 'reason' IS 'filtered')",
-            (
-                id,
-                seq,
-                new.event_id.rowid,
-                new.endpoint_id,
-                epoch,
-                new.lane,
-                due_at,
-                state,
-                new.manual,
-                Json(&new.skipped_for),
-            ),
-        )?;
-        if let Some(due_at) = due_at {
-            self.effects.backlog_change += 1;
-            self.effects.due.push((new.endpoint_id, new.lane, due_at));
-        }
-        Ok(id)
     }
 }

@@ -12,6 +12,7 @@ use crate::domain::time::Time;
 pub enum Chore {
     Poll,
     Settle,
+    Schedule,
     Tasks,
     Mail,
     Sweep,

@@ -14,7 +14,7 @@ use crate::domain::task::SoFar;
 /// Of `event e`, as `take_event` reads them.
 macro_rules! event_columns {
     () => {
-        "e.id, e.nonce, e.seq, e.app_id, e.type, e.uid, e.channels, e.tags, e.is_test, e.content_removed"
+        "e.id, e.nonce, e.seq, e.app_id, e.type, e.uid, e.channels, e.tags, e.deliver_at_ms, e.is_test, e.content_removed"
     };
 }
 pub(super) use event_columns;
@@ -42,7 +42,13 @@ pub(super) fn take_event(c: &mut Columns) -> RowResult<Event> {
         id: EventId { rowid: c.take()?, nonce: c.take()? },
         seq: c.take()?,
         app_id: c.take()?,
-        labels: Labels { event_type: c.take()?, uid: c.take()?, channels: c.json()?, tags: c.json()? },
+        labels: Labels {
+            event_type: c.take()?,
+            uid: c.take()?,
+            channels: c.json()?,
+            tags: c.json()?,
+            deliver_at: c.take()?,
+        },
         is_test: c.take()?,
         content_removed: c.take()?,
     })
@@ -142,8 +148,8 @@ impl Tx<'_> {
     pub fn insert_event(&mut self, event: &Event, payload: &Payload) -> Result<()> {
         let labels = &event.labels;
         self.run(
-            "INSERT INTO event (id, nonce, seq, app_id, type, uid, channels, tags, is_test)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO event (id, nonce, seq, app_id, type, uid, channels, tags, deliver_at_ms, is_test)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 event.id.rowid,
                 event.id.nonce,
@@ -153,6 +159,7 @@ impl Tx<'_> {
                 &labels.uid,
                 Json(&labels.channels),
                 Json(&labels.tags),
+                labels.deliver_at,
                 event.is_test,
             ),
         )?;

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use super::columns::{Columns, Json};
 use super::db::{Db, Tx};
-use super::deliveries::TEST_EPOCH;
 use super::effects::Chore;
+use super::new_delivery::TEST_EPOCH;
 use crate::domain::delivery::{DeliveryState, Exchange, Lane};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
@@ -148,10 +148,10 @@ impl Db {
         self.values(sql, [id])
     }
 
-    /// Rows in the queue that were made up to `last_rowid`. Reads the index alone.
+    /// Rows in the queue that were made up to `last_rowid`, less the scheduled ones. Reads the index alone.
     pub fn queued_up_to(&self, endpoint_id: EndpointId, last_rowid: i64, limit: usize) -> Result<Vec<DeliveryId>> {
         let sql = "SELECT id FROM delivery INDEXED BY delivery_open
-                   WHERE endpoint_id = ? AND due_at_ms IS NOT NULL AND id <= ? LIMIT ?";
+                   WHERE endpoint_id = ? AND epoch >= -1 AND due_at_ms IS NOT NULL AND id <= ? LIMIT ?";
         self.values(sql, (endpoint_id, last_rowid, limit))
     }
 

@@ -86,10 +86,10 @@ impl Tx<'_> {
             return Ok(end_rowid);
         };
         self.run(
-            "DELETE FROM event WHERE id BETWEEN ? AND ?
+            "DELETE FROM event WHERE id BETWEEN ? AND ? AND coalesce(deliver_at_ms, 0) < ?
              AND NOT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_by_event
                              WHERE event_id = event.id AND due_at_ms IS NOT NULL)",
-            (first_rowid, last_rowid),
+            (first_rowid, last_rowid, before),
         )?;
         Ok(last_rowid + 1)
     }

@@ -36,6 +36,7 @@ mod readme;
 mod receivers;
 mod replays;
 mod retention;
+mod schedule;
 mod scheduler;
 mod sdks;
 mod searches;

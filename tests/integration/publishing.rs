@@ -117,7 +117,7 @@ fn what_redial_lacks_is_refused_rather_than_ignored() {
         redial.post("/app/acme/msg", json!({ "eventType": "a", "payload": {}, field: value }))
     };
     for (field, value) in [
-        ("deliverAt", json!("2030-01-01T00:00:00Z")),
+        ("deliverAt", json!("2130-01-01T00:00:00Z")),
         ("tags", json!(["a b"])),
         ("tags", json!(["a", "b", "c", "d", "e", "f"])),
         ("payloadRetentionPeriod", json!(29)),

@@ -90,7 +90,7 @@ fn make_consistent(db: &Db, format: usize, report: &mut Report) -> Result<()> {
     db.run(sql, [Json(failure)])?;
     // Without its closure, a delivery that a pause had cancelled would stay open for ever.
     let sql = "UPDATE delivery SET state = 'cancelled', due_at_ms = NULL, failure = ? WHERE due_at_ms IS NOT NULL
-               AND epoch NOT IN (-1, (SELECT epoch FROM endpoint WHERE id = endpoint_id))
+               AND epoch NOT IN (-2, -1, (SELECT epoch FROM endpoint WHERE id = endpoint_id))
                AND (endpoint_id, epoch) NOT IN (SELECT endpoint_id, epoch FROM closure)";
     let cancelled = db.run(sql, [Json(Failure::from(FailureReason::EndpointPaused))])? as u64;
     delete_orphans(db)?;

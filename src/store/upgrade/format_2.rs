@@ -17,6 +17,7 @@ pub const STEPS: &[Step] = &[
         Ok(db.0.execute_batch("ALTER TABLE delivery ADD COLUMN seq INTEGER NOT NULL DEFAULT 0")?)
     }),
     ("making room for tags", add_tags),
+    ("making room for scheduled events", add_schedule),
     ("sorting the queue", separate_bulk_retries),
     ("timing attempts", |db| Ok(db.0.execute_batch("ALTER TABLE attempt ADD COLUMN timings TEXT")?)),
     ("converting mail", |db| {
@@ -62,6 +63,13 @@ fn add_tags(db: &Db) -> Result<()> {
              PRIMARY KEY (tag, app_id, event_id)
          ) STRICT, WITHOUT ROWID;
          CREATE INDEX event_tag_by_event ON event_tag (event_id)",
+    )?)
+}
+
+fn add_schedule(db: &Db) -> Result<()> {
+    Ok(db.0.execute_batch(
+        "ALTER TABLE event ADD COLUMN deliver_at_ms INTEGER;
+         CREATE INDEX delivery_scheduled ON delivery (due_at_ms, seq) WHERE lane = 5 AND due_at_ms IS NOT NULL",
     )?)
 }
 

@@ -28,6 +28,7 @@ pub struct MessageOut {
     event_id: Option<String>,
     channels: Option<Vec<String>>,
     tags: Option<Vec<String>>,
+    deliver_at: Option<Time>,
     timestamp: Time,
     /// False if nothing was stored, and so nothing will be sent.
     pub stored: bool,
@@ -53,13 +54,14 @@ impl MessageOut {
                 None => to_raw_value(&json!({ "raw": payload.text() }))?,
             },
         };
-        let Labels { event_type, uid: event_id, channels, tags } = labels;
+        let Labels { event_type, uid: event_id, channels, tags, deliver_at } = labels;
         Ok(MessageOut {
             id,
             event_type,
             event_id,
             channels,
             tags,
+            deliver_at,
             timestamp: id.created_at(),
             stored: true,
             reason: None,

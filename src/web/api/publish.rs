@@ -17,7 +17,7 @@ use crate::actions::publish::{Accepted, Fate, Incoming, Mode, publish};
 use crate::config::Config;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{JSON_CONTENT_TYPE, Labels, Payload};
-use crate::domain::time::{DAY, HOUR, in_words};
+use crate::domain::time::{DAY, HOUR, Time, in_words};
 use crate::web::http::Response;
 
 const MAX_BATCH_EVENTS: usize = 1000;
@@ -41,8 +41,8 @@ pub struct MessageIn<'a> {
     /// Days. Anything shorter than `retention.keep` is refused.
     payload_retention_period: Option<u32>,
     payload_retention_hours: Option<u32>,
-    #[schemars(skip)]
-    deliver_at: Option<Value>,
+    /// It is not sent before then. At most 7 days ahead; a past time means now.
+    deliver_at: Option<Time>,
     /// At most 5, by which lists can be filtered.
     tags: Option<Vec<String>>,
 }
@@ -70,15 +70,12 @@ pub struct BatchOut {
 
 impl MessageIn<'_> {
     fn checked(self, app: String, config: &Config) -> Result<Incoming> {
-        if self.deliver_at.is_some() {
-            return Err(Error::unsupported("deliverAt", "scheduled delivery"));
-        }
-
         check_retention("payloadRetentionPeriod", self.payload_retention_period, DAY, config)?;
         check_retention("payloadRetentionHours", self.payload_retention_hours, HOUR, config)?;
         let channels = self.channels.filter(|channels| !channels.is_empty());
         let tags = self.tags.filter(|tags| !tags.is_empty());
-        let labels = Labels { event_type: self.event_type, uid: self.event_id, channels, tags };
+        let labels =
+            Labels { event_type: self.event_type, uid: self.event_id, channels, tags, deliver_at: self.deliver_at };
         labels.check()?;
         let mut payload = json_payload(self.payload, config)?;
         if let Some(params) = self.transformations_params {

@@ -1,0 +1,61 @@
+//! Decides where a new delivery goes, for publishing, replays and the schedule alike.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use crate::domain::delivery::Lane;
+use crate::domain::endpoint::{EndpointState, Subscriber};
+use crate::domain::error::Result;
+use crate::domain::event::Event;
+use crate::domain::failure::FailureReason;
+use crate::store::{NewDelivery, Placement, Tx};
+
+/// For an event's first delivery to an endpoint that wants it.
+pub fn on_publishing(tx: &Tx, event: &Event, to: &Subscriber) -> Result<Placement> {
+    Ok(match event.labels.scheduled_for(tx.now) {
+        Some(time) => Placement::Schedule(time),
+        // It must not pass those whose time has come, and that the chore has not reached yet.
+        None if to.ordered && tx.has_due_in_schedule(to.id)? => Placement::Schedule(tx.now),
+        None => at_once(to, Lane::First),
+    })
+}
+
+/// For a replay or a test.
+pub fn on_request(tx: &Tx, event: &Event, to: &Subscriber, lane: Lane) -> Placement {
+    // A single replay does not wait for an order.
+    let lane = if lane == Lane::First && to.ordered { Lane::Retry } else { lane };
+    event.labels.scheduled_for(tx.now).map_or_else(|| at_once(to, lane), Placement::Schedule)
+}
+
+fn at_once(to: &Subscriber, lane: Lane) -> Placement {
+    match to.state {
+        EndpointState::Paused if lane != Lane::Test => Placement::Skipped(FailureReason::EndpointPaused),
+        EndpointState::Off | EndpointState::Deleted if lane != Lane::Test => {
+            Placement::Skipped(FailureReason::EndpointOff)
+        }
+        _ => Placement::Queue(lane),
+    }
+}
+
+/// Makes ordinary deliveries of the scheduled ones whose time has come, by each endpoint's state as it is now.
+pub fn release_scheduled(tx: &mut Tx, limit: usize) -> Result<()> {
+    let mut subscribers = HashMap::new();
+    for scheduled in tx.take_due_from_schedule(limit)? {
+        let subscriber = match subscribers.entry(scheduled.endpoint_id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                unknown.insert(tx.any_endpoint(scheduled.endpoint_id)?.map(|found| found.as_subscriber()))
+            }
+        };
+        if let Some(to) = subscriber {
+            let placement = at_once(to, Lane::First);
+            tx.insert_delivery(NewDelivery {
+                event_rowid: scheduled.event_rowid,
+                to,
+                placement,
+                manual: scheduled.manual,
+            })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! The deliveries of events whose time has yet to come. One index finds the next, however many there are.
+
+use super::db::{Db, Tx};
+use super::new_delivery::SCHEDULED_EPOCH;
+use crate::domain::error::Result;
+use crate::domain::ids::{DeliveryId, EndpointId};
+use crate::domain::time::Time;
+
+pub struct Scheduled {
+    pub event_rowid: i64,
+    pub endpoint_id: EndpointId,
+    pub manual: bool,
+}
+
+impl Db {
+    pub fn next_scheduled_at(&self) -> Result<Option<Time>> {
+        let sql = "SELECT min(due_at_ms) FROM delivery INDEXED BY delivery_scheduled WHERE lane = 5 AND due_at_ms IS NOT NULL";
+        self.value(sql, [])
+    }
+}
+
+impl Tx<'_> {
+    pub fn has_due_in_schedule(&self, endpoint_id: EndpointId) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_open
+                   WHERE endpoint_id = ? AND epoch = ? AND lane = 5 AND due_at_ms <= ?)";
+        self.value(sql, (endpoint_id, SCHEDULED_EPOCH, self.now))
+    }
+
+    /// Removes the earliest whose time has come, and returns them in order.
+    pub fn take_due_from_schedule(&mut self, limit: usize) -> Result<Vec<Scheduled>> {
+        let sql = "SELECT id, event_id, endpoint_id, manual FROM delivery INDEXED BY delivery_scheduled
+                   WHERE lane = 5 AND due_at_ms <= ? ORDER BY due_at_ms, seq LIMIT ?";
+        let mut taken = Vec::new();
+        for (id, event_rowid, endpoint_id, manual) in
+            self.all::<(DeliveryId, _, _, _)>(sql, (self.now, limit), |row| row.try_into())?
+        {
+            self.run("DELETE FROM delivery WHERE id = ?", [id])?;
+            self.effects.backlog_change -= 1;
+            taken.push(Scheduled { event_rowid, endpoint_id, manual });
+        }
+        Ok(taken)
+    }
+}
