@@ -2,17 +2,16 @@
 
 use std::sync::LazyLock;
 
+use super::colors::Palette;
 use crate::config::Config;
-use crate::domain::access::digest;
 use crate::domain::error::{Error, Result};
 use crate::web::http::Response;
 
 const STYLE: &str = include_str!("assets/style.css");
 const SCRIPT: &str = include_str!("assets/page.js");
 
-/// Changes with the files, so that a browser never pairs a new page with an old style sheet.
-pub static VERSION: LazyLock<String> =
-    LazyLock::new(|| digest(&[STYLE, SCRIPT].concat())[..4].iter().map(|byte| format!("{byte:02x}")).collect());
+/// In every asset's address. The files, the logo and the colour can change only with a restart, and so does this.
+pub static VERSION: LazyLock<String> = LazyLock::new(|| format!("{:08x}", rand::random::<u32>()));
 
 pub struct Assets {
     style: String,
@@ -22,13 +21,13 @@ pub struct Assets {
 
 impl Assets {
     pub fn new(config: &Config) -> anyhow::Result<Assets> {
-        let [red, green, blue] = config.portal.accent_rgb;
-        let accent = format!("#{red:02x}{green:02x}{blue:02x}");
-        let is_light = 299 * u32::from(red) + 587 * u32::from(green) + 114 * u32::from(blue) > 140_000;
-        let on_accent = if is_light { "#111" } else { "#fff" };
+        let Palette { accent, on_accent, link_on_light, link_on_dark } = Palette::around(config.portal.accent_rgb);
         Ok(Assets {
-            style: format!(":root {{ --accent: {accent}; --on-accent: {on_accent}; }}\n{STYLE}"),
-            icon: include_str!("assets/icon.svg").replace("ACCENT", &accent).replace("INK", on_accent),
+            style: format!(
+                ":root {{ --accent: {accent}; --on-accent: {on_accent}; --link-on-light: {link_on_light}; \
+                 --link-on-dark: {link_on_dark}; }}\n{STYLE}"
+            ),
+            icon: include_str!("assets/icon.svg").replace("ACCENT", &accent).replace("INK", &on_accent),
             logo: config.portal.logo()?,
         })
     }

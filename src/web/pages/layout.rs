@@ -56,14 +56,14 @@ impl<'a> Frame<'a> {
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     meta name="robots" content="noindex";
                     title { (self.title) " · " (self.brand) }
-                    link rel="icon" href="/portal/assets/logo";
+                    link rel="icon" href={ "/portal/assets/logo?v=" (version) };
                     link rel="stylesheet" href={ "/portal/assets/style.css?v=" (version) };
                     script defer src={ "/portal/assets/page.js?v=" (version) } {}
                 }
                 body data-refresh=[&self.refresh_url] {
                     a.skip href="#content" { "Skip to content" }
                     header.top { div {
-                        span.brand { img src="/portal/assets/logo" alt=""; (self.brand) }
+                        span.brand { img src={ "/portal/assets/logo?v=" (version) } alt=""; (self.brand) }
                         @if !self.tabs.is_empty() {
                             nav aria-label="Sections" {
                                 @for (href, label) in &self.tabs {

@@ -3,6 +3,7 @@
 mod answers;
 mod assets;
 mod chart;
+mod colors;
 mod console;
 mod edits;
 mod layout;
