@@ -15,10 +15,7 @@ pub struct Browser {
 
 impl Browser {
     fn from_reply(api: &Api, reply: &Message) -> Browser {
-        Browser {
-            api: api.clone(),
-            cookie: format!("Cookie: {}\r\n", reply.header("set-cookie").unwrap().split(';').next().unwrap()),
-        }
+        Browser { api: api.clone(), cookie: format!("Cookie: {}\r\n", kept_cookie(reply).split(';').next().unwrap()) }
     }
 
     pub fn customer(api: &Api, app: &str, options: serde_json::Value) -> Browser {
@@ -44,6 +41,11 @@ impl Browser {
     pub fn post(&self, path: &str, fields: &[(&str, &str)]) -> Message {
         self.send("POST", path, OWN_ORIGIN, fields)
     }
+}
+
+/// Any before it only removes an old one.
+fn kept_cookie(reply: &Message) -> &str {
+    reply.head.lines().filter_map(|line| line.strip_prefix("set-cookie: ")).next_back().unwrap()
 }
 
 pub fn follow_link(api: &Api, app: &str, options: serde_json::Value) -> Message {
@@ -183,7 +185,8 @@ fn a_link_becomes_a_cookie_and_a_mails_link_grants_nothing() {
     for (settings, is_set_up) in [("", false), (settings, true)] {
         let redial = Embedded::start(settings);
         let entered = follow_link(&redial, "acme", json!({ "application": { "name": "Acme" } }));
-        let (home, cookie) = (entered.header("location").unwrap(), entered.header("set-cookie").unwrap());
+        let home = entered.header("location").unwrap();
+        let cookie = kept_cookie(&entered);
         assert!(!home.contains("token") && cookie.contains("HttpOnly") && cookie.contains(&format!("Path={home};")));
         assert_eq!(["Secure", "Partitioned", "SameSite=None"].map(|flag| cookie.contains(flag)), [is_set_up; 3]);
         let browser = Browser::from_reply(&redial, &entered);
@@ -288,4 +291,18 @@ fn a_console_session_needs_an_admin_key_and_ends_with_it() {
     signed_out.post("/console/sign-out", &[]);
     assert_eq!([&revoked, &signed_out].map(|browser| browser.get("/console").status()), [303, 303]);
     redial.expect_at(redial.now() + duration("12h"), || expired.get("/console").status() == 303);
+}
+
+#[test]
+fn a_url_that_cannot_be_looked_up_is_refused_with_the_cause_and_the_form_as_typed() {
+    let redial = Embedded::start_in(Home::new(""), false, "2027-01-01".parse().unwrap());
+    let browser = Browser::customer(&redial, "acme", json!({ "application": { "name": "Acme" } }));
+    let path = format!("/portal/{}/endpoints/new", text(&redial.field("/app/acme", "id")));
+    for (is_failing, status, cause) in [(false, 422, "could not be found"), (true, 503, "gave no definite answer")] {
+        *redial.dns.is_failing.lock() = is_failing;
+        let page = browser.post(&path, &[("url", "https://hooks.example/in"), ("description", "typed")]);
+        let kept = [cause, "value=\"https://hooks.example/in\"", "value=\"typed\""];
+        assert!(page.status() == status && kept.iter().all(|words| page.text().contains(words)), "{}", page.text());
+    }
+    assert_eq!(redial.field("/app/acme/endpoint", "data"), json!([]));
 }

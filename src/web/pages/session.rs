@@ -4,15 +4,19 @@ use std::time::Duration;
 
 use cookie::{Cookie, SameSite};
 
+use super::chart::READER_ZONE_PARAM;
 use crate::actions::{Engine, access};
 use crate::config::Config;
 use crate::domain::access::Caller;
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::AppId;
-use crate::web::http::Request;
+use crate::web::http::{Request, Response};
 use crate::web::router::Params;
 
 const PORTAL_COOKIE: &str = "redial_portal";
+const WANTED_COOKIE: &str = "redial_wanted";
+/// Enough to sign in to the operator's product.
+const WANTED_LIFE: Duration = Duration::from_secs(15 * 60);
 pub const CONSOLE_COOKIE: &str = "redial_console";
 
 fn cookie(name: &'static str, token: &str, path: String, life: Duration) -> cookie::CookieBuilder<'static> {
@@ -20,17 +24,47 @@ fn cookie(name: &'static str, token: &str, path: String, life: Duration) -> cook
     Cookie::build((name, token.to_string())).path(path).http_only(true).same_site(SameSite::Lax).max_age(max_age)
 }
 
-/// Bound to one app's path, so that two portals in one browser cannot get mixed up.
-pub fn portal_cookie(config: &Config, app_id: AppId, token: &str, life: Duration) -> String {
-    let is_https = config.link_base().starts_with("https:");
-    let cookie = cookie(PORTAL_COOKIE, token, format!("/portal/{app_id}"), life).secure(is_https);
-    // Inside another site's frame a browser keeps only this kind, and only over https.
-    if is_https && !config.portal.frame_origins.is_empty() {
-        cookie.same_site(SameSite::None).partitioned(true)
-    } else {
-        cookie
+/// Signs a customer in. The cookie is bound to one app's path, so that two portals in one browser cannot get mixed up.
+pub fn with_portal_cookie(response: Response, config: &Config, app_id: AppId, token: &str, life: Duration) -> Response {
+    let plain = |token, life| cookie(PORTAL_COOKIE, token, format!("/portal/{app_id}"), life);
+    if !config.link_base().starts_with("https:") {
+        return response.with("set-cookie", plain(token, life));
     }
-    .to_string()
+    // Inside another site's frame a browser keeps only the partitioned kind, and only over https.
+    let of_kind = |for_frames: bool, token, life| {
+        let same_site = if for_frames { SameSite::None } else { SameSite::Lax };
+        plain(token, life).secure(true).same_site(same_site).partitioned(for_frames)
+    };
+    let for_frames = !config.portal.frame_origins.is_empty();
+    // Neither kind replaces the other, and one may be left from before the setting changed.
+    response
+        .with("set-cookie", of_kind(!for_frames, "", Duration::ZERO))
+        .with("set-cookie", of_kind(for_frames, token, life))
+}
+
+pub fn has_portal_cookie(request: &Request, token: &str) -> bool {
+    request.cookie(PORTAL_COOKIE).is_some_and(|kept| kept == token)
+}
+
+/// Remembers the page that someone asked for while signed out, as from a mail, so that their next link leads there.
+pub fn remembering_wanted_page(response: Response, request: &Request, app: &str) -> Response {
+    // The script's refreshes are no wish to go anywhere.
+    let is_navigation = request.method == "GET" && request.query.text(READER_ZONE_PARAM).is_none();
+    if !is_navigation || !is_page_of(app, &request.path) {
+        return response;
+    }
+    response.with("set-cookie", cookie(WANTED_COOKIE, &request.path, format!("/portal/{app}"), WANTED_LIFE))
+}
+
+/// The remembered page, and the cookie that forgets it.
+pub fn wanted_page(request: &Request, app: &str) -> Option<(String, String)> {
+    let path = request.cookie(WANTED_COOKIE).filter(|path| is_page_of(app, path))?;
+    Some((path, cookie(WANTED_COOKIE, "", format!("/portal/{app}"), Duration::ZERO).to_string()))
+}
+
+fn is_page_of(app: &str, path: &str) -> bool {
+    let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/_-".contains(&byte));
+    is_plain && path.starts_with(&format!("/portal/{app}/"))
 }
 
 /// The console is often reached through a tunnel rather than at `public_url`, so the request says whether it is https.
