@@ -6,6 +6,7 @@ mod auth;
 mod body;
 mod call;
 mod deliveries;
+mod endpoint_bodies;
 mod endpoint_connection;
 mod endpoint_secrets;
 mod endpoints;

@@ -61,7 +61,7 @@ fn app_routes() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn endpoint_routes(base: &str, read: Access, manage: Access, reads_rotation: SdkVersion) -> Vec<Route> {
-    use {endpoint_connection::*, endpoint_secrets::*, endpoints::*};
+    use {super::endpoint_bodies::*, endpoint_connection::*, endpoint_secrets::*, endpoints::*};
     let route = |target, access, handler, summary| under(base, target, Handler::Guarded(access, handler), summary);
     vec![
         route("GET", read, list, "List endpoints").query(PAGE).query("order").gives::<List<EndpointOut>>(200),
