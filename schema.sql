@@ -118,6 +118,8 @@ CREATE INDEX delivery_open ON delivery (endpoint_id, epoch, lane, due_at_ms) WHE
 -- A scheduled event's deliveries wait in lane 5 and epoch -2, out of reach of the dispatcher, of expiry and of a pause.
 -- When its time comes, each is replaced by an ordinary delivery, whose age and place in an order count from then.
 CREATE INDEX delivery_scheduled ON delivery (due_at_ms, seq) WHERE lane = 5 AND due_at_ms IS NOT NULL;
+-- A poller's feed: its rows are in lane 6, and count as delivered from the start.
+CREATE INDEX delivery_feed ON delivery (endpoint_id, seq) WHERE lane = 6;
 -- These two cost nothing for a delivery that succeeds.
 CREATE INDEX delivery_undelivered ON delivery (endpoint_id, state) WHERE due_at_ms IS NULL AND state <> 'delivered';
 CREATE INDEX delivery_missed ON delivery (endpoint_id, event_id)
@@ -131,6 +133,22 @@ CREATE TABLE closure (
   failure TEXT NOT NULL,
   PRIMARY KEY (endpoint_id, epoch)
 ) STRICT, WITHOUT ROWID;
+
+-- A named reader of a poller's feed.
+CREATE TABLE consumer (
+    endpoint_id INTEGER NOT NULL REFERENCES endpoint ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    seq INTEGER NOT NULL, -- of the last delivery that it has confirmed
+    PRIMARY KEY (endpoint_id, name)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE poller_token (
+    id INTEGER PRIMARY KEY,
+    endpoint_id INTEGER NOT NULL REFERENCES endpoint ON DELETE CASCADE,
+    digest BLOB NOT NULL UNIQUE, -- SHA-256 of the token
+    expires_at_ms INTEGER
+) STRICT;
+CREATE INDEX poller_token_by_endpoint ON poller_token (endpoint_id);
 
 -- One HTTP request.
 CREATE TABLE attempt (

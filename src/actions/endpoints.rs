@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Engine;
+use super::{Engine, pollers};
 use crate::delivery::dns::LookUpError;
 use crate::domain::access::Caller;
 use crate::domain::activity::ActivityType;
@@ -116,12 +116,21 @@ pub fn create(tx: &mut Tx, app_id: AppId, mut draft: Draft, actor: &str) -> Resu
         updated_at: tx.now,
     };
     signing.check(&endpoint, Some(&endpoint.credentials.secrets.current))?;
+    if endpoint.is_poller() {
+        endpoint.profile.url = pollers::url_of(tx, &endpoint)?;
+    }
     endpoints::record(tx, &mut endpoint, ActivityType::EndpointCreated, actor)?;
     Ok(endpoint)
 }
 
 pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) -> Result<Endpoint> {
     let profile = draft.profile.checked()?;
+    if profile.options.kind != endpoint.profile.options.kind {
+        return Err(Error::invalid("kind", "An endpoint's kind cannot be changed. Create another."));
+    }
+    if endpoint.is_poller() && profile.url != endpoint.profile.url {
+        return Err(poller_has_no_url());
+    }
     let new_secret = draft.secret.filter(|secret| !secret.repeats(&endpoint.credentials.secrets.current));
     if profile != endpoint.profile || draft.credentials != endpoint.credentials {
         if profile.url != endpoint.profile.url {
@@ -141,6 +150,10 @@ pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) ->
         set_paused(tx, &mut endpoint, paused, actor)?;
     }
     Ok(endpoint)
+}
+
+pub fn poller_has_no_url() -> Error {
+    Error::invalid("url", "A poller is sent nothing, so leave the URL out.")
 }
 
 pub fn rotate_secret(tx: &mut Tx, endpoint: &mut Endpoint, next: Secret, grace: Duration, actor: &str) -> Result<()> {

@@ -8,6 +8,7 @@ pub mod endpoints;
 pub mod event_types;
 pub mod expunge;
 pub mod order;
+pub mod pollers;
 pub mod publish;
 pub mod replay;
 pub mod status;

@@ -9,6 +9,7 @@ use super::time::Time;
 
 pub const KEY_PREFIX: &str = "rdk_";
 pub const PORTAL_TOKEN_PREFIX: &str = "rdp_";
+pub const POLLER_TOKEN_PREFIX: &str = "rdl_";
 pub const CONSOLE_TOKEN_PREFIX: &str = "rdc_";
 /// The session id of a portal link that the operator opened from the console.
 pub const CONSOLE_LINK_LABEL: &str = "redial-console";

@@ -30,6 +30,12 @@ const OPERATIONAL_TYPES: [&str; 7] = [
 
 word_enum!(EndpointState { On = "on", Paused = "paused", Off = "off", #[schemars(skip)] Deleted = "deleted" });
 
+word_enum!(
+    /// A poller is sent nothing. Its owner fetches its events.
+    #[derive(Default)]
+    EndpointKind { #[default] Webhook = "webhook", Poller = "poller" }
+);
+
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub id: EndpointId,
@@ -61,7 +67,7 @@ impl Endpoint {
     }
 
     pub fn as_subscriber(&self) -> Subscriber {
-        let EndpointOptions { filter, ordered, .. } = &self.profile.options;
+        let EndpointOptions { filter, ordered, kind, .. } = &self.profile.options;
         let subscription = self.profile.subscription.clone();
         Subscriber {
             id: self.id,
@@ -70,7 +76,12 @@ impl Endpoint {
             subscription,
             filter: filter.clone(),
             ordered: *ordered,
+            kind: *kind,
         }
+    }
+
+    pub fn is_poller(&self) -> bool {
+        self.profile.options.kind == EndpointKind::Poller
     }
 
     /// Whether this lane's deliveries go one at a time, and wait for any that is retrying.
@@ -112,6 +123,7 @@ pub struct EndpointOptions {
     pub scheme: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filter: Option<Filter>,
+    pub kind: EndpointKind,
     /// Events first arrive in the order in which they were accepted.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub ordered: bool,
@@ -169,4 +181,5 @@ pub struct Subscriber {
     pub subscription: Subscription,
     pub filter: Option<Filter>,
     pub ordered: bool,
+    pub kind: EndpointKind,
 }

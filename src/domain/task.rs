@@ -85,7 +85,7 @@ impl Selection {
             TaskKind::CatchUp => !history.is_empty() && !settled,
             TaskKind::Recover => any(|past| past.state.status() == Status::Fail) && !settled,
             TaskKind::ReplayMissing => {
-                subscription.wants(event_type, channels) && !any(|past| past.attempt_count > 0 || past.state.is_open())
+                subscription.wants(event_type, channels) && !any(|past| past.attempt_count > 0) && !settled
             }
             TaskKind::BulkReplay => history.last().is_some_and(|latest| {
                 let channel = self.channel.clone().map(|channel| vec![channel]);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use crate::domain::delivery::Lane;
-use crate::domain::endpoint::{EndpointState, Subscriber};
+use crate::domain::endpoint::{EndpointKind, EndpointState, Subscriber};
 use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::domain::failure::FailureReason;
@@ -15,7 +15,9 @@ pub fn on_publishing(tx: &Tx, event: &Event, to: &Subscriber) -> Result<Placemen
     Ok(match event.labels.scheduled_for(tx.now) {
         Some(time) => Placement::Schedule(time),
         // It must not pass those whose time has come, and that the chore has not reached yet.
-        None if to.ordered && tx.has_due_in_schedule(to.id)? => Placement::Schedule(tx.now),
+        None if (to.ordered || to.kind == EndpointKind::Poller) && tx.has_due_in_schedule(to.id)? => {
+            Placement::Schedule(tx.now)
+        }
         None => at_once(to, Lane::First),
     })
 }
@@ -33,6 +35,7 @@ fn at_once(to: &Subscriber, lane: Lane) -> Placement {
         EndpointState::Off | EndpointState::Deleted if lane != Lane::Test => {
             Placement::Skipped(FailureReason::EndpointOff)
         }
+        _ if to.kind == EndpointKind::Poller => Placement::Feed,
         _ => Placement::Queue(lane),
     }
 }

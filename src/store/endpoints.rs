@@ -114,8 +114,8 @@ impl Db {
             let state = c.take()?;
             let epoch = c.take()?;
             let subscription = Subscription { event_types: c.json()?, channels: c.json()? };
-            let EndpointOptions { filter, ordered, .. } = c.json()?;
-            Ok(Subscriber { id, state, epoch, subscription, filter, ordered })
+            let EndpointOptions { filter, ordered, kind, .. } = c.json()?;
+            Ok(Subscriber { id, state, epoch, subscription, filter, ordered, kind })
         })
     }
 

@@ -21,6 +21,7 @@ mod new_delivery;
 mod open;
 mod operations;
 mod order;
+mod pollers;
 mod queue;
 mod receipts;
 pub mod repair;

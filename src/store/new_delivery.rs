@@ -1,4 +1,4 @@
-//! Adds a delivery: to the queue, to the schedule, or only to the log.
+//! Adds a delivery: to the queue, to the schedule, to a poller's feed, or only to the log.
 
 use super::columns::Json;
 use super::db::Tx;
@@ -15,10 +15,12 @@ pub(super) const TEST_EPOCH: i64 = -1;
 pub(super) const SCHEDULED_EPOCH: i64 = -2;
 /// Beside the dispatcher's lanes.
 const SCHEDULED_LANE: i64 = 5;
+const FEED_LANE: i64 = 6;
 
 pub enum Placement {
     Queue(Lane),
     Schedule(Time),
+    Feed,
     Skipped(FailureReason),
 }
 
@@ -49,6 +51,7 @@ impl Tx<'_> {
                 self.effects.chores.push(Chore::Schedule);
                 (SCHEDULED_EPOCH, SCHEDULED_LANE, Some(time), DeliveryState::Queued, None)
             }
+            Placement::Feed => (to.epoch, FEED_LANE, None, DeliveryState::Delivered, None),
             Placement::Skipped(reason) => (to.epoch, Lane::First as i64, None, DeliveryState::Skipped, Some(reason)),
         };
         if manual {

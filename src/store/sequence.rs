@@ -3,21 +3,27 @@
 use super::db::Db;
 use crate::domain::error::Result;
 use crate::domain::ids::Seq;
+use crate::domain::time::Time;
 
-/// A restart skips at most this many.
+/// Reserved at a time.
 const BLOCK: i64 = 1 << 16;
+
+/// A start also skips ahead to this many for each millisecond of the wall clock. So numbers rise even across a restore,
+/// and a poller's iterator from before one skips nothing.
+const PER_MS: i64 = 64;
 
 #[derive(Default)]
 pub struct Sequence {
     last: i64,
-    /// What the database is known to hold.
+    /// Numbers above this need reserving.
     reserved: i64,
 }
 
 impl Sequence {
-    pub fn resume(db: &Db) -> Result<Sequence> {
-        let reserved = db.value("SELECT reserved FROM sequence", [])?;
-        Ok(Sequence { last: reserved, reserved })
+    pub fn resume(db: &Db, now: Time) -> Result<Sequence> {
+        let reserved: i64 = db.value("SELECT reserved FROM sequence", [])?;
+        let last = reserved.max(now.0 * PER_MS);
+        Ok(Sequence { last, reserved: last })
     }
 
     pub fn next(&mut self) -> Seq {

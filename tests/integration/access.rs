@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// What a portal token may call, by operation. Read-only tokens may call only the GETs among them, less the secret.
-const PORTAL_PATHS: [&str; 6] = [
+const PORTAL_PATHS: [&str; 8] = [
+    "/app/{app}/poller",
+    "/auth/app/{app}/poller",
     "/app/{app}/endpoint",
     "/app/{app}/attempt/",
     "/app/{app}/activity",
@@ -102,8 +104,9 @@ fn no_token_reaches_beyond_its_rights() {
             assert_eq!(call(&publisher, method, &own_path).status() != 403, is_for_publishers, "{route}");
         }
 
+        let needs_full_link = short.ends_with("/secret") || short.ends_with("{consumer}");
         let answer = call(&read_only, method, &own_path);
-        assert_eq!(answer.status() != 403, is_for_portals && method == "GET" && !short.ends_with("/secret"), "{route}");
+        assert_eq!(answer.status() != 403, is_for_portals && method == "GET" && !needs_full_link, "{route}");
         assert!(
             ![&mine.secret, "header-secret", &theirs.params[5].1].iter().any(|hidden| answer.text().contains(hidden)),
             "{route}"

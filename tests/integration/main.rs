@@ -28,6 +28,7 @@ mod model;
 mod oauth;
 mod order;
 mod pages;
+mod pollers;
 mod profiles;
 mod properties;
 mod proxies;

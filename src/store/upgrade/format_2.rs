@@ -18,6 +18,7 @@ pub const STEPS: &[Step] = &[
     }),
     ("making room for tags", add_tags),
     ("making room for scheduled events", add_schedule),
+    ("making room for pollers", add_pollers),
     ("sorting the queue", separate_bulk_retries),
     ("timing attempts", |db| Ok(db.0.execute_batch("ALTER TABLE attempt ADD COLUMN timings TEXT")?)),
     ("converting mail", |db| {
@@ -70,6 +71,25 @@ fn add_schedule(db: &Db) -> Result<()> {
     Ok(db.0.execute_batch(
         "ALTER TABLE event ADD COLUMN deliver_at_ms INTEGER;
          CREATE INDEX delivery_scheduled ON delivery (due_at_ms, seq) WHERE lane = 5 AND due_at_ms IS NOT NULL",
+    )?)
+}
+
+fn add_pollers(db: &Db) -> Result<()> {
+    Ok(db.0.execute_batch(
+        "CREATE INDEX delivery_feed ON delivery (endpoint_id, seq) WHERE lane = 6;
+         CREATE TABLE consumer (
+             endpoint_id INTEGER NOT NULL REFERENCES endpoint ON DELETE CASCADE,
+             name TEXT NOT NULL,
+             seq INTEGER NOT NULL,
+             PRIMARY KEY (endpoint_id, name)
+         ) STRICT, WITHOUT ROWID;
+         CREATE TABLE poller_token (
+             id INTEGER PRIMARY KEY,
+             endpoint_id INTEGER NOT NULL REFERENCES endpoint ON DELETE CASCADE,
+             digest BLOB NOT NULL UNIQUE,
+             expires_at_ms INTEGER
+         ) STRICT;
+         CREATE INDEX poller_token_by_endpoint ON poller_token (endpoint_id)",
     )?)
 }
 

@@ -43,7 +43,7 @@ impl Writer {
         let path = config.data_dir.join(super::DATABASE_FILE);
         let files = Files::watch(&path)?;
         let thread = WriterThread {
-            sequence: damage.tolerate(Sequence::resume(&db))?.unwrap_or_default(),
+            sequence: damage.tolerate(Sequence::resume(&db, clock.now()))?.unwrap_or_default(),
             rowids: RowidMint::after(damage.tolerate(db.newest_rowid())?.unwrap_or_default()),
             wal: Wal::watch(&mut db, &path, files.database())?,
             files,

@@ -14,7 +14,7 @@ use super::two_names::Origin;
 use crate::actions::endpoints::{self, Draft};
 use crate::config::Config;
 use crate::domain::access::Caller;
-use crate::domain::endpoint::Endpoint;
+use crate::domain::endpoint::{Endpoint, EndpointKind};
 use crate::domain::error::{Error, Result};
 use crate::domain::filter::Filter;
 use crate::domain::headers::CustomHeaders;
@@ -23,7 +23,10 @@ use crate::domain::names::Metadata;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EndpointIn {
-    url: String,
+    /// Required, but for a poller.
+    url: Option<String>,
+    /// It cannot be changed later.
+    kind: Option<EndpointKind>,
     description: Option<String>,
     uid: Option<String>,
     /// True pauses it. False turns it on, also after it was turned off.
@@ -67,6 +70,7 @@ pub struct EndpointIn {
 pub struct EndpointPatch {
     #[serde(deserialize_with = "present")]
     url: Patch<String>,
+    kind: Option<EndpointKind>,
     #[serde(deserialize_with = "present")]
     description: Patch<String>,
     #[serde(deserialize_with = "present")]
@@ -111,7 +115,8 @@ pub struct EndpointPatch {
 impl From<EndpointIn> for EndpointPatch {
     fn from(body: EndpointIn) -> EndpointPatch {
         EndpointPatch {
-            url: Some(Some(body.url)),
+            url: Some(body.url),
+            kind: body.kind,
             description: Some(body.description),
             uid: Some(body.uid),
             disabled: body.disabled,
@@ -140,16 +145,20 @@ impl EndpointPatch {
     pub fn with_checked_url(mut self, call: &Call) -> Result<EndpointPatch> {
         let (app_id, current) = call.read(|db, scope| {
             let app_id = scope.app(db)?.id;
-            Ok((app_id, db.find_endpoint(app_id, scope.param("endpoint"))?.map(|endpoint| endpoint.profile.url)))
+            Ok((app_id, db.find_endpoint(app_id, scope.param("endpoint"))?))
         })?;
-        if let Some(url) = &mut self.url {
-            *url = Some(endpoints::check_url(
-                call.engine,
-                app_id,
-                url.as_deref().unwrap_or_default(),
-                current.as_deref(),
-            )?);
-        }
+        let kind = current.as_ref().map(|endpoint| endpoint.profile.options.kind).or(self.kind);
+        let current_url = current.as_ref().map(|endpoint| endpoint.profile.url.as_str());
+        self.url = match (self.url, kind.unwrap_or_default()) {
+            (Some(Some(_)), EndpointKind::Poller) if current.is_none() => return Err(endpoints::poller_has_no_url()),
+            // A copy's URL is the address to poll, as it was then.
+            (Some(Some(url)), EndpointKind::Poller) if !url.contains("/poller/") => {
+                return Err(endpoints::poller_has_no_url());
+            }
+            (None, _) | (_, EndpointKind::Poller) => None,
+            (Some(None), _) => return Err(Error::invalid("url", "Give the endpoint a URL.")),
+            (Some(Some(url)), _) => Some(Some(endpoints::check_url(call.engine, app_id, &url, current_url)?)),
+        };
         Ok(self)
     }
 
@@ -177,6 +186,7 @@ impl EndpointPatch {
             profile.options.filter = json.map(|json| Filter::parse(json.get())).transpose()?;
         }
         apply(&mut profile.options.ordered, self.ordered.map(Option::unwrap_or_default));
+        apply(&mut profile.options.kind, self.kind);
         apply(&mut profile.url, self.url.flatten());
         apply(&mut profile.options.description, self.description.map(Option::unwrap_or_default));
         apply(&mut profile.uid, self.uid);

@@ -10,7 +10,7 @@ use super::endpoint_bodies::{EndpointIn, EndpointPatch};
 use super::list;
 use crate::actions::apps::uid_from_path;
 use crate::actions::endpoints;
-use crate::domain::endpoint::{Endpoint, EndpointState};
+use crate::domain::endpoint::{Endpoint, EndpointKind, EndpointState};
 use crate::domain::error::Result;
 use crate::domain::ids::EndpointId;
 use crate::domain::names::Metadata;
@@ -23,6 +23,8 @@ use crate::web::http::Response;
 pub struct EndpointFields {
     id: String,
     uid: Option<String>,
+    kind: EndpointKind,
+    /// A poller's is the address to poll. A chat connector's is a credential, and reads as `https://host/…`.
     url: String,
     description: String,
     /// Paused or turned off.
@@ -56,6 +58,7 @@ impl From<Endpoint> for EndpointFields {
         EndpointFields {
             id: public_id,
             uid: profile.uid,
+            kind: profile.options.kind,
             url: profile.url,
             description: profile.options.description,
             disabled: state != EndpointState::On,

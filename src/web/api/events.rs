@@ -18,7 +18,7 @@ use crate::store::{Db, Log};
 use crate::web::http::Response;
 
 /// A page ends early once its payloads reach this size.
-const MAX_PAGE_PAYLOAD_BYTES: usize = 8 << 20;
+pub const MAX_PAGE_PAYLOAD_BYTES: usize = 8 << 20;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

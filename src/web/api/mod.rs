@@ -16,6 +16,7 @@ mod list;
 mod metrics;
 mod openapi;
 mod order;
+mod pollers;
 mod publish;
 mod replays;
 mod route;
@@ -34,7 +35,7 @@ use super::http::{Request, Response, bearer_token};
 use super::router::{Params, Router};
 use super::scope::Scope;
 use crate::actions::{Engine, access};
-use crate::domain::access::{Caller, Role};
+use crate::domain::access::{Caller, POLLER_TOKEN_PREFIX, Role};
 use crate::domain::error::{Error, Result};
 
 pub struct Api {
@@ -72,8 +73,12 @@ impl Api {
         let token = request.header("authorization").and_then(bearer_token);
         let token =
             token.ok_or_else(|| Error::unauthenticated("Send a key in the header Authorization: Bearer <key>."))?;
-        let caller = access::authenticate(engine, token)?
-            .ok_or_else(|| Error::unauthenticated("The token is unknown, revoked or expired."))?;
+        let caller = if token.starts_with(POLLER_TOKEN_PREFIX) {
+            pollers::caller_with_token(engine, token, route.takes_poller_token.then_some(&params))?
+        } else {
+            access::authenticate(engine, token)?
+        };
+        let caller = caller.ok_or_else(|| Error::unauthenticated("The token is unknown, revoked or expired."))?;
         permit(&caller, access)?;
         let call = Call { engine, request, token, scope: Scope { caller, params } };
         // A refused publish is a lost event, so there a misspelt field stays ignored.

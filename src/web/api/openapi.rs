@@ -85,6 +85,9 @@ fn operation(route: &Route, requests: &mut SchemaGenerator, replies: &mut Schema
             Access::Anyone => "Takes any token.",
         });
     }
+    if let Some(Value::String(description)) = operation.get_mut("description").filter(|_| route.takes_poller_token) {
+        *description += " The poller's own token works too.";
+    }
     if let Some(schema) = route.body {
         operation["requestBody"] = with_json("", schema(requests));
     }

@@ -133,7 +133,13 @@ pub fn catch_up(call: &Call) -> Result<Response> {
 }
 
 pub fn test(call: &Call) -> Result<Response> {
-    let app_id = call.read(|db, scope| scope.app(db))?.id;
+    let endpoint = call.read(|db, scope| scope.endpoint(db))?;
+    if endpoint.is_poller() {
+        return Err(Error::conflict(
+            "A poller is sent nothing, so there is no attempt to wait for. Send it an example.",
+        ));
+    }
+    let app_id = endpoint.app_id;
     let receipt = call.write_once(|tx, scope| Ok(test_event::start(tx, &scope.endpoint(tx)?)?.to_string().into()))?;
     let delivery_id: DeliveryId = String::from_utf8_lossy(&receipt).parse().map_err(Error::internal)?;
     let attempt = test_event::await_result(call.engine, app_id, delivery_id)?;

@@ -36,6 +36,7 @@ pub struct Route {
     pub summary: &'static str,
     pub handler: Handler,
     pub class: Class,
+    pub takes_poller_token: bool,
     pub query: Vec<&'static str>,
     pub body: Option<SchemaOf>,
     pub replies: Vec<(u16, Option<SchemaOf>)>,
@@ -51,6 +52,7 @@ impl Route {
             summary,
             handler,
             class: Class::Quick,
+            takes_poller_token: false,
             query: Vec::new(),
             body: None,
             replies: Vec::new(),
@@ -60,6 +62,10 @@ impl Route {
 
     pub fn class(self, class: Class) -> Route {
         Route { class, ..self }
+    }
+
+    pub fn for_pollers(self) -> Route {
+        Route { takes_poller_token: true, class: Class::Search, ..self }
     }
 
     /// Names separated by spaces. `openapi` knows each one's type.

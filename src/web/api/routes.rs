@@ -31,10 +31,19 @@ fn under(base: &str, target: &'static str, handler: Handler, summary: &'static s
 pub fn all() -> Vec<Route> {
     let customers = endpoint_routes("/app/{app}/endpoint", Read, Manage, SdkVersion::READS_ROTATED_SECRET);
     let operational = endpoint_routes("/operational-webhook/endpoint", Admin, Admin, SdkVersion::BEYOND_ALL);
-    [app_routes(), customers, operational, event_routes(), replay_routes(), event_type_routes(), operator_routes()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        app_routes(),
+        customers,
+        operational,
+        event_routes(),
+        replay_routes(),
+        poller_routes(),
+        event_type_routes(),
+        operator_routes(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 #[rustfmt::skip]
@@ -154,6 +163,21 @@ fn replay_routes() -> Vec<Route> {
         route("GET /background-task", Read, tasks::list, "List background tasks")
             .query(PAGE).query("order task_status task").gives::<List<TaskOut>>(200),
         route("GET /background-task/{task}", Read, tasks::get, "Get a background task").gives::<TaskOut>(200),
+    ]
+}
+
+#[rustfmt::skip]
+fn poller_routes() -> Vec<Route> {
+    use super::pollers::*;
+    vec![
+        route("GET /app/{app}/poller/{endpoint}", Read, poll, "Read a poller's events")
+            .for_pollers().query(PAGE).query("event_type channel after").gives::<PollOut>(200),
+        route("GET /app/{app}/poller/{endpoint}/consumer/{consumer}", Manage, poll_as_consumer, "Read them by name")
+            .for_pollers().query(PAGE).gives::<PollOut>(200),
+        route("POST /app/{app}/poller/{endpoint}/consumer/{consumer}/seek", Manage, seek, "Move a consumer to a time")
+            .for_pollers().takes::<SeekIn>().gives::<SeekOut>(200),
+        route("POST /auth/app/{app}/poller/{endpoint}/token/rotate", Manage, rotate_token, "Make a poller's token")
+            .takes::<PollerTokenIn>().gives::<PollerTokenOut>(201),
     ]
 }
 

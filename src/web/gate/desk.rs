@@ -8,7 +8,7 @@ use std::time::Duration;
 use strum::VariantArray;
 
 use crate::config::Config;
-use crate::domain::access::PORTAL_TOKEN_PREFIX;
+use crate::domain::access::{POLLER_TOKEN_PREFIX, PORTAL_TOKEN_PREFIX};
 use crate::web::class::Class;
 use crate::web::http::bearer_token;
 
@@ -48,7 +48,8 @@ impl Desk {
     pub fn of(head: &http::request::Parts, class: Class) -> Desk {
         let token = head.headers.get(http::header::AUTHORIZATION).and_then(|value| bearer_token(value.to_str().ok()?));
         let is_portal = head.uri.path().starts_with("/portal");
-        let is_customer = is_portal || token.is_some_and(|token| token.starts_with(PORTAL_TOKEN_PREFIX));
+        let has_prefix = |prefix| token.is_some_and(|token| token.starts_with(prefix));
+        let is_customer = is_portal || has_prefix(PORTAL_TOKEN_PREFIX) || has_prefix(POLLER_TOKEN_PREFIX);
         match class {
             Class::Health => Desk::Health,
             Class::Test => Desk::Test,

@@ -1,0 +1,91 @@
+//! Pollers: endpoints whose owners fetch their events.
+
+use std::time::Duration;
+
+use super::Engine;
+use crate::config::Config;
+use crate::domain::access::{self, POLLER_TOKEN_PREFIX};
+use crate::domain::activity::ActivityType;
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::ids::{AppId, EndpointId, KeyId, Seq};
+use crate::domain::names;
+use crate::domain::time::{DAY, MINUTE, Time};
+use crate::store::Tx;
+
+pub const DEFAULT_TOKEN_GRACE: Duration = Duration::from_secs(5 * MINUTE.as_secs());
+const MAX_TOKEN_LIFE: Duration = Duration::from_secs(365 * DAY.as_secs());
+const MAX_OLD_TOKENS: usize = 20;
+const MAX_CONSUMERS: usize = 100;
+
+pub struct PollerToken {
+    pub id: KeyId,
+    /// Never seen again.
+    pub token: String,
+    pub expires_at: Option<Time>,
+}
+
+fn url_start(config: &Config) -> String {
+    config.link_base() + "/api/v1/app/"
+}
+
+/// A poller's `url`: the address to poll.
+pub(super) fn url_of(tx: &Tx, poller: &Endpoint) -> Result<String> {
+    Ok(format!("{}{}/poller/{}", url_start(tx.config), tx.app(poller.app_id)?.public_id(), poller.public_id()))
+}
+
+/// At start, since `public_url` may have changed. It writes only if so.
+pub fn update_urls(Engine { store, config, .. }: &Engine) -> Result<()> {
+    let outdated = store.read(|db| db.pollers_outside(&url_start(config)))?;
+    if outdated.is_empty() {
+        return Ok(());
+    }
+    store.write(move |tx| {
+        for id in outdated {
+            let Some(mut poller) = tx.any_endpoint(id)? else { continue };
+            poller.profile.url = url_of(tx, &poller)?;
+            tx.save_endpoint(&poller)?;
+        }
+        Ok(())
+    })
+}
+
+pub fn require_poller(endpoint: Endpoint) -> Result<Endpoint> {
+    if endpoint.is_poller() { Ok(endpoint) } else { Err(Error::not_found("poller")) }
+}
+
+/// The poller that a token with `POLLER_TOKEN_PREFIX` reads, with its app.
+pub fn authenticate(engine: &Engine, token: &str) -> Result<Option<(AppId, EndpointId)>> {
+    engine.store.read(|db| db.poller_of_token(&access::digest(token), engine.clock.now()))
+}
+
+/// Without a `life`, the new token does not expire. The old ones work until `grace` ends.
+pub fn rotate_token(
+    tx: &mut Tx,
+    poller: &Endpoint,
+    life: Option<Duration>,
+    grace: Duration,
+    actor: &str,
+) -> Result<PollerToken> {
+    if life.is_some_and(|life| life.is_zero() || life > MAX_TOKEN_LIFE) {
+        return Err(Error::invalid("expiry", format!("Give 1 to {} seconds, or none.", MAX_TOKEN_LIFE.as_secs())));
+    }
+    if grace > DAY {
+        return Err(Error::invalid("oldTokenExpiry", format!("Give at most {} seconds.", DAY.as_secs())));
+    }
+    tx.expire_poller_tokens(poller.id, tx.now + grace, MAX_OLD_TOKENS)?;
+    let token = access::new_token(POLLER_TOKEN_PREFIX);
+    let expires_at = life.map(|life| tx.now + life);
+    let id = tx.insert_poller_token(poller.id, &access::digest(&token), expires_at)?;
+    tx.log_activity(poller.app_id, Some(poller.id), ActivityType::SecretRotated, actor, &poller.profile.url)?;
+    Ok(PollerToken { id, token, expires_at })
+}
+
+pub fn move_consumer(tx: &Tx, poller_id: EndpointId, name: &str, place: Seq) -> Result<()> {
+    names::check_length("consumer", name, 256).map_err(Error::in_query)?;
+    if tx.consumer_place(poller_id, name)?.is_none() && tx.count_consumers(poller_id)? >= MAX_CONSUMERS {
+        let why = format!("A poller has at most {MAX_CONSUMERS} consumers. Use the name of one of them.");
+        return Err(Error::new(ErrorKind::Conflict, "consumer_limit", why));
+    }
+    tx.save_consumer(poller_id, name, place)
+}

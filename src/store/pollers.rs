@@ -1,0 +1,83 @@
+//! Pollers: their feeds, their consumers and their tokens.
+
+use super::columns::Columns;
+use super::db::{Db, Tx};
+use super::events::{event_columns, take_event};
+use crate::domain::access::TokenDigest;
+use crate::domain::error::Result;
+use crate::domain::event::Event;
+use crate::domain::ids::{AppId, EndpointId, KeyId, Seq, last_rowid_at};
+use crate::domain::time::Time;
+
+impl Db {
+    /// Oldest first. One thread commits in the order of `seq`, so nothing can later turn up among these.
+    pub fn feed(&self, poller_id: EndpointId, after: Seq, limit: usize) -> Result<Vec<(Seq, Event)>> {
+        let sql = concat!(
+            "SELECT d.seq, ",
+            event_columns!(),
+            " FROM delivery d INDEXED BY delivery_feed CROSS JOIN event e ON e.id = d.event_id
+             WHERE d.endpoint_id = ? AND d.lane = 6 AND d.seq > ? ORDER BY d.seq LIMIT ?"
+        );
+        self.all(sql, (poller_id, after, limit), |row| {
+            let c = &mut Columns::of(row);
+            Ok((c.take()?, take_event(c)?))
+        })
+    }
+
+    /// The place from which a feed gives what came after `time`.
+    pub fn feed_place_at(&self, poller_id: EndpointId, time: Time) -> Result<Seq> {
+        let sql = "SELECT coalesce(
+                     (SELECT seq - 1 FROM delivery INDEXED BY delivery_by_endpoint
+                      WHERE endpoint_id = ?1 AND id > ?2 AND lane <> 5 ORDER BY id LIMIT 1),
+                     (SELECT max(seq) FROM delivery INDEXED BY delivery_feed WHERE endpoint_id = ?1 AND lane = 6), 0)";
+        self.value(sql, (poller_id, last_rowid_at(time)))
+    }
+
+    pub fn consumer_place(&self, poller_id: EndpointId, name: &str) -> Result<Option<Seq>> {
+        self.first("SELECT seq FROM consumer WHERE endpoint_id = ? AND name = ?", (poller_id, name), |row| row.get(0))
+    }
+
+    pub fn count_consumers(&self, poller_id: EndpointId) -> Result<usize> {
+        self.value("SELECT count(*) FROM consumer WHERE endpoint_id = ?", [poller_id])
+    }
+
+    /// The poller that this token reads, with its app.
+    pub fn poller_of_token(&self, digest: &TokenDigest, now: Time) -> Result<Option<(AppId, EndpointId)>> {
+        let sql = "SELECT p.app_id, p.id FROM poller_token t JOIN endpoint p ON p.id = t.endpoint_id
+                   WHERE t.digest = ?1 AND coalesce(t.expires_at_ms > ?2, true) AND p.state <> 'deleted'";
+        self.first(sql, (digest, now), |row| row.try_into())
+    }
+
+    /// Those whose URL does not begin thus.
+    pub fn pollers_outside(&self, url_start: &str) -> Result<Vec<EndpointId>> {
+        let sql = "SELECT id FROM endpoint WHERE options ->> 'kind' = 'poller' AND substr(url, 1, length(?1)) <> ?1";
+        self.values(sql, [url_start])
+    }
+}
+
+impl Tx<'_> {
+    pub fn save_consumer(&self, poller_id: EndpointId, name: &str, place: Seq) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO consumer (endpoint_id, name, seq) VALUES (?, ?, ?)", (poller_id, name, place))
+            .map(drop)
+    }
+
+    /// Ends the poller's tokens by `at`, and at once all but the `keep` newest.
+    pub fn expire_poller_tokens(&self, poller_id: EndpointId, at: Time, keep: usize) -> Result<()> {
+        let sql = "UPDATE poller_token SET expires_at_ms = min(coalesce(expires_at_ms, ?2), ?2) WHERE endpoint_id = ?1";
+        self.run(sql, (poller_id, at))?;
+        let sql = "DELETE FROM poller_token WHERE endpoint_id = ?1 AND (expires_at_ms <= ?2
+                   OR id NOT IN (SELECT id FROM poller_token WHERE endpoint_id = ?1 ORDER BY id DESC LIMIT ?3))";
+        self.run(sql, (poller_id, self.now, keep)).map(drop)
+    }
+
+    pub fn insert_poller_token(
+        &mut self,
+        poller_id: EndpointId,
+        digest: &TokenDigest,
+        expires_at: Option<Time>,
+    ) -> Result<KeyId> {
+        let id = KeyId(self.mint_rowid());
+        let sql = "INSERT INTO poller_token (id, endpoint_id, digest, expires_at_ms) VALUES (?, ?, ?, ?)";
+        self.run(sql, (id, poller_id, digest, expires_at)).map(|_| id)
+    }
+}

@@ -1,0 +1,169 @@
+//! Reading a poller's feed.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::call::Call;
+use super::events::{MAX_PAGE_PAYLOAD_BYTES, MessageOut};
+use crate::actions::{Engine, pollers};
+use crate::domain::access::{Caller, PortalGrant};
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Labels;
+use crate::domain::ids::{EndpointId, KeyId, Seq};
+use crate::domain::time::Time;
+use crate::store::Db;
+use crate::web::http::Response;
+use crate::web::router::Params;
+use crate::web::scope::Scope;
+
+/// A poll for one type or channel looks at this many events, and its iterator goes on from there.
+const MAX_LOOKED_AT: usize = 2000;
+
+#[derive(Serialize, JsonSchema)]
+pub struct PollOut {
+    /// Oldest first.
+    data: Vec<MessageOut>,
+    /// Pass it to get what follows, also after `done`.
+    iterator: String,
+    /// Nothing follows just now.
+    done: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SeekIn {
+    after: Time,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct SeekOut {
+    iterator: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PollerTokenIn {
+    /// Seconds, at most a year. It does not expire if left out.
+    expiry: Option<u32>,
+    /// Seconds for which the old token still works: at most a day, 5 minutes if left out.
+    old_token_expiry: Option<u32>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PollerTokenOut {
+    id: KeyId,
+    token: String,
+    created_at: Time,
+    expires_at: Option<Time>,
+}
+
+/// It names its poller, since another's place could lie ahead and skip events.
+fn iterator(poller_id: EndpointId, place: Seq) -> String {
+    format!("{:x}-{:x}", poller_id.0, place.0)
+}
+
+fn given_place(call: &Call, poller_id: EndpointId) -> Result<Option<Seq>> {
+    call.query().parse_with("iterator", |text| {
+        let place = text.split_once('-').and_then(|(_, place)| i64::from_str_radix(place, 16).ok()).map(Seq);
+        place.filter(|place| iterator(poller_id, *place) == text).ok_or("expected an iterator from this poller")
+    })
+}
+
+/// A poller's token stands for a customer, on that poller's routes alone. `None` if it is unknown.
+pub fn caller_with_token(engine: &Engine, token: &str, polled: Option<&Params>) -> Result<Option<Caller>> {
+    let Some((app_id, poller_id)) = pollers::authenticate(engine, token)? else { return Ok(None) };
+    let params = polled.ok_or_else(|| Error::forbidden("This token can only poll."))?.clone();
+    let grant = PortalGrant { app_id, read_only: false, label: None, user_email: None, expires_at: Time(i64::MAX) };
+    let scope = Scope { caller: Caller::Customer(grant), params };
+    let is_its_own = engine.store.read(|db| scope.endpoint(db))?.id == poller_id;
+    if is_its_own { Ok(Some(scope.caller)) } else { Err(Error::not_found("poller")) }
+}
+
+fn readable_poller(db: &Db, scope: &Scope) -> Result<EndpointId> {
+    let poller = pollers::require_poller(scope.endpoint(db)?)?;
+    if scope.app(db)?.profile.api_access { Ok(poller.id) } else { Err(Error::api_access_off()) }
+}
+
+pub fn poll(call: &Call) -> Result<Response> {
+    let query = call.query();
+    let event_type = query.text("event_type");
+    let channel = query.text("channel").map(|channel| channel.replace(' ', "+"));
+    let is_wanted = |labels: &Labels| {
+        event_type.is_none_or(|wanted| labels.event_type == wanted)
+            && channel.as_ref().is_none_or(|wanted| labels.channels.iter().flatten().any(|each| each == wanted))
+    };
+    call.read(|db, scope| {
+        let poller_id = readable_poller(db, scope)?;
+        let place = match (given_place(call, poller_id)?, query.get("after")?) {
+            (Some(place), _) => place,
+            (None, Some(time)) => db.feed_place_at(poller_id, time)?,
+            (None, None) => Seq::default(),
+        };
+        let is_narrowed = event_type.is_some() || channel.is_some();
+        read_page(call, db, (poller_id, place), is_narrowed.then_some(&is_wanted))
+    })
+}
+
+/// Passing an iterator confirms all before it. Without one, the consumer gets what it has not confirmed.
+pub fn poll_as_consumer(call: &Call) -> Result<Response> {
+    let name = call.scope.param("consumer").to_string();
+    let poller_id = call.read(readable_poller)?;
+    let given = given_place(call, poller_id)?;
+    let confirmed = call.read(|db, _| db.consumer_place(poller_id, &name))?.unwrap_or_default();
+    if let Some(place) = given.filter(|place| *place > confirmed) {
+        call.engine.store.write(move |tx| pollers::move_consumer(tx, poller_id, &name, place))?;
+    }
+    call.read(|db, _| read_page(call, db, (poller_id, given.unwrap_or(confirmed)), None))
+}
+
+fn read_page(
+    call: &Call,
+    db: &Db,
+    (poller_id, mut place): (EndpointId, Seq),
+    is_wanted: Option<&dyn Fn(&Labels) -> bool>,
+) -> Result<Response> {
+    let limit = call.query().without(&["iterator"]).page(false)?.limit;
+    let fetch_count = if is_wanted.is_some() { MAX_LOOKED_AT } else { limit + 1 };
+    let feed = db.feed(poller_id, place, fetch_count)?;
+    let mut done = feed.len() < fetch_count;
+    let mut data = Vec::new();
+    let mut payload_bytes = 0;
+    for (seq, event) in feed {
+        if data.len() == limit || payload_bytes >= MAX_PAGE_PAYLOAD_BYTES {
+            done = false;
+            break;
+        }
+        place = seq;
+        if is_wanted.is_none_or(|is_wanted| is_wanted(&event.labels)) {
+            payload_bytes += db.payload_bytes(event.id)?;
+            data.push(MessageOut::load(db, event, true)?);
+        }
+    }
+    Response::json(200, &PollOut { data, iterator: iterator(poller_id, place), done })
+}
+
+pub fn seek(call: &Call) -> Result<Response> {
+    call.read(readable_poller)?;
+    let SeekIn { after } = call.body()?;
+    call.commit(move |tx, scope| {
+        let poller_id = readable_poller(tx, scope)?;
+        let place = tx.feed_place_at(poller_id, after)?;
+        pollers::move_consumer(tx, poller_id, scope.param("consumer"), place)?;
+        Response::json(200, &SeekOut { iterator: iterator(poller_id, place) })
+    })
+}
+
+pub fn rotate_token(call: &Call) -> Result<Response> {
+    let body: PollerTokenIn = call.body()?;
+    let in_seconds = |seconds: Option<u32>| seconds.map(|seconds| Duration::from_secs(seconds.into()));
+    let life = in_seconds(body.expiry);
+    let grace = in_seconds(body.old_token_expiry).unwrap_or(pollers::DEFAULT_TOKEN_GRACE);
+    call.commit(move |tx, scope| {
+        let poller = pollers::require_poller(scope.endpoint(tx)?)?;
+        let pollers::PollerToken { id, token, expires_at } =
+            pollers::rotate_token(tx, &poller, life, grace, &scope.actor())?;
+        Response::json(201, &PollerTokenOut { id, token, created_at: id.created_at(), expires_at })
+    })
+}

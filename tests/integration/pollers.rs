@@ -1,0 +1,121 @@
+//! Pollers.
+
+use serde_json::{Value, json};
+
+use crate::schedule::publish_in;
+use crate::support::*;
+
+pub struct Poller {
+    pub endpoint: String,
+    pub path: String,
+    pub token: String,
+}
+
+impl Poller {
+    pub fn create(redial: &Api, app: &str, mut fields: Value) -> Poller {
+        fields["kind"] = json!("poller");
+        let endpoint = redial.endpoint_with(app, fields);
+        let path = endpoint.replace("/endpoint/", "/poller/");
+        let token = text(&redial.post(&format!("/auth{path}/token/rotate"), "").expect(201)["token"]);
+        Poller { endpoint, path, token }
+    }
+
+    /// The ids of all that follows `iterator`, which moves on.
+    pub fn read(&self, redial: &Api, rest: &str, iterator: &mut String) -> Vec<String> {
+        let mut ids = Vec::new();
+        loop {
+            let page =
+                redial.with_token(&self.token).get(&format!("{}{rest}&iterator={iterator}", self.path)).expect(200);
+            ids.extend(page["data"].as_array().unwrap().iter().map(|event| text(&event["id"])));
+            *iterator = text(&page["iterator"]);
+            if page["done"] == true {
+                return ids;
+            }
+        }
+    }
+}
+
+#[test]
+fn an_iterator_skips_nothing_whatever_the_clock_the_schedule_or_a_restore_does() {
+    let mut redial = Embedded::start("");
+    let poller = Poller::create(&redial, "acme", json!({ "filter": { "data": { "n": { "$neq": 3 } } } }));
+    let mut iterator = String::new();
+    assert!(poller.read(&redial, "?limit=7", &mut iterator).is_empty());
+    let scheduled = text(&publish_in(&redial, "1h").expect(202)["id"]);
+    let mut ids = redial.publish_many("acme", 20);
+    ids.remove(3);
+    assert_eq!(poller.read(&redial, "?limit=7", &mut iterator), ids);
+    let backup = text(&redial.post("/admin/backup", "").expect(201)["path"]);
+
+    redial.go_to(redial.now() - duration("1d"));
+    let earlier_by_the_clock = redial.publish("acme");
+    redial.restart_after("25h");
+    assert_eq!(poller.read(&redial, "?limit=1", &mut iterator), [earlier_by_the_clock, scheduled.clone()]);
+    assert_eq!(redial.status("backlog"), 0);
+    assert_eq!(
+        redial.post(&format!("{}/catch-up", poller.endpoint), json!({ "dryRun": true })).expect(200)["count"],
+        0
+    );
+
+    redial.server = None;
+    std::fs::copy(backup, redial.home.path("data/redial.db")).unwrap();
+    redial.restart_after("1m");
+    let after_the_restore = redial.publish("acme");
+    assert_eq!(poller.read(&redial, "?limit=7", &mut iterator), [scheduled, after_the_restore]);
+    assert!(poller.read(&redial, "?event_type=other", &mut String::new()).is_empty());
+}
+
+#[test]
+fn a_consumer_advances_only_by_passing_an_iterator_back_or_by_seeking() {
+    let redial = Embedded::start("");
+    let poller = Poller::create(&redial, "acme", json!({}));
+    let client = redial.with_token(&poller.token);
+    let first = redial.publish("acme");
+    let between = redial.now() + duration("30s");
+    redial.advance("1m");
+    let second = redial.publish("acme");
+    let next = |name: &str, iterator: &str| {
+        client.get(&format!("{}/consumer/{name}?limit=1&iterator={iterator}", poller.path)).expect(200)
+    };
+
+    let page = next("a", "");
+    assert_eq!((&page["data"][0]["id"], &next("a", "")), (&json!(first), &page));
+    assert_eq!(next("a", &text(&page["iterator"]))["data"][0]["id"], second);
+    assert_eq!((next("a", "")["data"][0]["id"].take(), next("b", "")), (json!(second), page));
+    for (after, expected) in
+        [(between, json!(second)), (between - duration("1d"), json!(first)), (redial.now(), Value::Null)]
+    {
+        client.post(&format!("{}/consumer/b/seek", poller.path), json!({ "after": after })).expect(200);
+        assert_eq!(next("b", "")["data"][0]["id"], expected);
+        assert_eq!(client.get(&format!("{}?after={after}", poller.path)).expect(200)["data"][0]["id"], expected);
+    }
+}
+
+#[test]
+fn its_token_reads_that_poller_alone_until_it_is_replaced() {
+    let mut redial = Embedded::start("");
+    let [poller, sibling, stranger] = ["acme", "acme", "other"].map(|app| Poller::create(&redial, app, json!({})));
+    let client = redial.with_token(&poller.token);
+    let iterator = text(&client.get(&poller.path).expect(200)["iterator"]);
+    redial.get(&format!("{}?iterator={iterator}", sibling.path)).expect_invalid("query.iterator");
+    client.get(&sibling.path).expect(404);
+    client.get(&stranger.path).expect(404);
+    client.get(&poller.endpoint).expect(403);
+    client.post(&format!("/auth{}/token/rotate", poller.path), "").expect(403);
+    redial.set_access("acme", false);
+    client.get(&poller.path).expect_error(403, "api_access_off");
+    redial.set_access("acme", true);
+    redial.post(&format!("/auth{}/token/rotate", poller.path), "").expect(201);
+    redial.expect_at(redial.now() + duration("5m"), || client.get(&poller.path).status() == 401);
+
+    let copy = redial.get(&poller.endpoint).expect(200);
+    assert_eq!(redial.put(&poller.endpoint, copy.clone()).expect(200), copy);
+    redial.put(&poller.endpoint, json!({ "description": "no URL" })).expect(200);
+    redial.patch(&poller.endpoint, json!({ "url": "http://127.0.0.1:1/" })).expect_invalid("body.url");
+    redial.patch(&poller.endpoint, json!({ "kind": "webhook" })).expect_invalid("body.kind");
+    redial.post("/app/acme/endpoint", json!({})).expect_invalid("body.url");
+    redial.home.configure("public_url = 'https://hooks.example.com'");
+    redial.restart_after("0s");
+    let url = text(&redial.field(&poller.endpoint, "url"));
+    redial.get(url.strip_prefix("https://hooks.example.com/api/v1").unwrap()).expect(200);
+}
