@@ -178,12 +178,14 @@ CREATE TABLE tally (
   PRIMARY KEY (hour, endpoint_id)
 ) STRICT, WITHOUT ROWID;
 
--- Event types that were published to no subscriber.
+-- Each app's event types that were published to no subscriber. Such events are not stored, so only this can tell of them.
 CREATE TABLE unheard_type (
-  type TEXT PRIMARY KEY,
+  app_id INTEGER NOT NULL,
+  type TEXT NOT NULL,
   count INTEGER NOT NULL,
-  last_app_id INTEGER NOT NULL,
-  last_at_ms INTEGER NOT NULL
+  last_channels TEXT, -- JSON array
+  last_at_ms INTEGER NOT NULL,
+  PRIMARY KEY (app_id, type)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX unheard_type_by_time ON unheard_type (last_at_ms);
 

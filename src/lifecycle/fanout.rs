@@ -22,7 +22,7 @@ pub fn fan_out(
         if app_id == AppId::OPERATIONAL {
             return Ok((id, false));
         }
-        tx.note_unheard(app_id, &labels.event_type)?;
+        tx.note_unheard(app_id, &labels)?;
         if !tx.config.keep_unsubscribed {
             return Ok((id, false));
         }

@@ -46,7 +46,7 @@ fn stale_rows(cutoffs: Cutoffs) -> [(&'static str, &'static str, &'static str, i
         ("mail", "id", "id < ?1", first_rowid_at(mail)),
         ("session", "digest", "expires_at_ms < ?1", now.0),
         ("tally", "hour, endpoint_id", "hour < ?1", tallies.periods(HOUR)),
-        ("unheard_type", "type", "last_at_ms < ?1", history.0),
+        ("unheard_type", "app_id, type", "last_at_ms < ?1", history.0),
         ("endpoint", "id", unused_endpoint, history.0),
         ("hold", "id", forgotten_hold, history.0),
     ]

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::db::{Db, Tx};
+use rusqlite::Row;
+
+use super::columns::{Columns, Json};
+use super::db::{Db, RowResult, Tx};
 use crate::domain::error::Result;
+use crate::domain::event::Labels;
 use crate::domain::ids::{AppId, EndpointId};
 use crate::domain::tally::Tally;
 use crate::domain::time::{HOUR, Time};
@@ -12,10 +16,26 @@ pub(super) const ALL_ENDPOINTS: EndpointId = EndpointId(0);
 
 #[derive(Debug)]
 pub struct UnheardType {
+    pub app_id: AppId,
     pub name: String,
     pub count: u64,
-    pub last_app_id: AppId,
+    pub last_channels: Option<Vec<String>>,
     pub last_at: Time,
+}
+
+const UNHEARD_COLUMNS: &str = "app_id, type, count, last_channels, last_at_ms";
+/// Of one app. Only a publisher that puts ids into its types has more.
+const MAX_SORTED_UNHEARD: usize = 5000;
+
+fn unheard_type(row: &Row) -> RowResult<UnheardType> {
+    let c = &mut Columns::of(row);
+    Ok(UnheardType {
+        app_id: c.take()?,
+        name: c.take()?,
+        count: c.take()?,
+        last_channels: c.json()?,
+        last_at: c.take()?,
+    })
 }
 
 impl Db {
@@ -33,11 +53,18 @@ impl Db {
 
     /// Latest first.
     pub fn unheard_types(&self, since: Time, limit: usize) -> Result<Vec<UnheardType>> {
-        let sql = "SELECT type, count, last_app_id, last_at_ms FROM unheard_type WHERE last_at_ms >= ?
-                   ORDER BY last_at_ms DESC LIMIT ?";
-        self.all(sql, (since, limit), |row| {
-            Ok(UnheardType { name: row.get(0)?, count: row.get(1)?, last_app_id: row.get(2)?, last_at: row.get(3)? })
-        })
+        let sql = format!(
+            "SELECT {UNHEARD_COLUMNS} FROM unheard_type WHERE last_at_ms >= ? ORDER BY last_at_ms DESC LIMIT ?"
+        );
+        self.all(&sql, (since, limit), unheard_type)
+    }
+
+    /// Latest first.
+    pub fn unheard_types_of(&self, app_id: AppId) -> Result<Vec<UnheardType>> {
+        let sql = format!(
+            "SELECT * FROM (SELECT {UNHEARD_COLUMNS} FROM unheard_type WHERE app_id = ? LIMIT ?) ORDER BY last_at_ms DESC"
+        );
+        self.all(&sql, (app_id, MAX_SORTED_UNHEARD), unheard_type)
     }
 
     pub(super) fn add_tallies(&self, tallies: &BTreeMap<(i64, EndpointId), Tally>) -> Result<()> {
@@ -58,9 +85,9 @@ impl Tx<'_> {
         self.effects.tallies.entry((self.now.periods(HOUR), endpoint_id)).or_default()
     }
 
-    pub fn note_unheard(&self, app_id: AppId, event_type: &str) -> Result<()> {
-        let sql = "INSERT INTO unheard_type (type, count, last_app_id, last_at_ms) VALUES (?1, 1, ?2, ?3)
-                   ON CONFLICT DO UPDATE SET count = count + 1, last_app_id = ?2, last_at_ms = ?3";
-        self.run(sql, (event_type, app_id, self.now)).map(drop)
+    pub fn note_unheard(&self, app_id: AppId, labels: &Labels) -> Result<()> {
+        let sql = "INSERT INTO unheard_type (app_id, type, count, last_channels, last_at_ms) VALUES (?1, ?2, 1, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET count = count + 1, last_channels = ?3, last_at_ms = ?4";
+        self.run(sql, (app_id, &labels.event_type, Json(&labels.channels), self.now)).map(drop)
     }
 }

@@ -24,6 +24,7 @@ pub const STEPS: &[Step] = &[
     ("converting mail", |db| {
         Ok(db.0.execute_batch("ALTER TABLE mail ADD COLUMN given_up INTEGER NOT NULL DEFAULT 0")?)
     }),
+    ("sorting unheard types by app", keep_unheard_types_by_app),
     ("starting the sequence", start_sequence),
 ];
 
@@ -106,6 +107,24 @@ fn add_source_ids(db: &Db) -> Result<()> {
          CREATE UNIQUE INDEX app_by_source_id ON app (source_id) WHERE source_id IS NOT NULL;
          ALTER TABLE endpoint ADD COLUMN source_id TEXT;
          CREATE INDEX endpoint_by_source_id ON endpoint (source_id, app_id) WHERE source_id IS NOT NULL",
+    )?)
+}
+
+/// Format 1 counted over all apps, so only the last event is known to be the named app's.
+fn keep_unheard_types_by_app(db: &Db) -> Result<()> {
+    Ok(db.0.execute_batch(
+        "ALTER TABLE unheard_type RENAME TO old_unheard_type;
+         CREATE TABLE unheard_type (
+           app_id INTEGER NOT NULL,
+           type TEXT NOT NULL,
+           count INTEGER NOT NULL,
+           last_channels TEXT,
+           last_at_ms INTEGER NOT NULL,
+           PRIMARY KEY (app_id, type)
+         ) STRICT, WITHOUT ROWID;
+         INSERT INTO unheard_type SELECT last_app_id, type, 1, NULL, last_at_ms FROM old_unheard_type;
+         DROP TABLE old_unheard_type;
+         CREATE INDEX unheard_type_by_time ON unheard_type (last_at_ms)",
     )?)
 }
 

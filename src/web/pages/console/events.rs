@@ -135,11 +135,11 @@ fn unheard(visit: &Visit, db: &Db) -> Result<Markup> {
                 (empty("None", "Every event of the last 7 days had an endpoint to go to.", html! {}))
             } @else {
                 table {
-                    thead { tr { th { "Type" } th.end { "Events" } th { "Last for" } th { "Last seen" } } }
+                    thead { tr { th { "Type" } th.end { "Events" } th { "App" } th { "Last seen" } } }
                     tbody { @for each in &types { tr {
                         td.lead { code { (each.name) } }
                         td.end data-label="Events" { (number(each.count)) }
-                        td { @if let Ok(app) = db.app(each.last_app_id) { (app_link(&app)) } }
+                        td { @if let Ok(app) = db.app(each.app_id) { (app_link(&app)) } }
                         td.muted { (relative_time(each.last_at, visit.now)) }
                     } } }
                 }
