@@ -11,6 +11,8 @@ mod paging;
 mod portal;
 mod routes;
 mod session;
+mod standing;
+mod story;
 mod times;
 mod widgets;
 

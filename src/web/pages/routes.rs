@@ -1,7 +1,7 @@
 //! Every page and form, what it costs, and who may use it.
 
 use super::portal::{
-    activity, catch_up, connection, deliveries, endpoint_form, endpoint_page, endpoints, entry, guide, secret,
+    activity, catch_up, connection, deliveries, endpoint_form, endpoint_page, endpoints, entry, events, guide, secret,
 };
 use super::{Visit, console};
 use crate::actions::Engine;
@@ -47,6 +47,8 @@ pub const ALL: &[(&str, &str, Class, Handler)] = &[
     ("GET", "/portal/{app}/deliveries/{delivery}", Quick, Read(deliveries::show)),
     ("POST", "/portal/{app}/deliveries/{delivery}/replay", Quick, Change(deliveries::replay)),
     ("POST", "/portal/{app}/deliveries/{delivery}/retry", Quick, Change(deliveries::retry)),
+    ("POST", "/portal/{app}/deliveries/{delivery}/skip", Quick, Change(deliveries::skip)),
+    ("GET", "/portal/{app}/events/{msg}", Quick, Read(events::show)),
     ("GET", "/portal/{app}/activity", Quick, Read(activity::list)),
     ("GET", "/portal/{app}/event-types", Quick, Read(guide::event_types)),
     ("GET", "/portal/{app}/verify", Quick, Read(guide::verify)),
@@ -63,7 +65,9 @@ pub const ALL: &[(&str, &str, Class, Handler)] = &[
     ("POST", "/console/apps/{app}", Quick, Console(console::apps::update)),
     ("POST", "/console/apps/{app}/access", Quick, Console(console::apps::switch_access)),
     ("POST", "/console/apps/{app}/portal", Quick, Console(console::apps::open_portal)),
-    ("GET", "/console/events", Quick, Console(console::events::search)),
+    ("GET", "/console/apps/{app}/events", Quick, Console(console::events::of_app)),
+    ("GET", "/console/apps/{app}/events/{msg}", Quick, Console(console::events::show)),
+    ("GET", "/console/events", Quick, Console(console::search::show)),
     ("GET", "/console/event-types", Quick, Console(console::event_types::list)),
     ("GET", "/console/event-types/edit", Quick, Console(console::event_types::edit)),
     ("POST", "/console/event-types/edit", Quick, Console(console::event_types::save)),

@@ -121,16 +121,6 @@ pub fn state_label(state: DeliveryState) -> String {
     first.to_uppercase() + rest
 }
 
-pub fn delivery_badge(state: DeliveryState) -> Markup {
-    let tone = match state {
-        DeliveryState::Delivered => Tone::Good,
-        DeliveryState::Retrying => Tone::Warn,
-        DeliveryState::Failed | DeliveryState::Expired => Tone::Bad,
-        DeliveryState::Queued | DeliveryState::Cancelled | DeliveryState::Skipped => Tone::Plain,
-    };
-    badge(tone, &state_label(state))
-}
-
 pub fn status_line(code: u16) -> String {
     let phrase = http::StatusCode::from_u16(code).ok().and_then(|status| status.canonical_reason());
     format!("{code} {}", phrase.unwrap_or_default())
@@ -139,7 +129,10 @@ pub fn status_line(code: u16) -> String {
 /// How a delivery stands, in a few words.
 pub fn short_result(delivery: &Delivery) -> String {
     match (delivery.status_code, &delivery.failure) {
-        (Some(code), failure) if *failure == Failure::of_status(code) => status_line(code),
+        (Some(code), None) => status_line(code),
+        (Some(code), Some(failure)) if Failure::of_status(code).is_some_and(|of| of.reason == failure.reason) => {
+            status_line(code)
+        }
         (_, Some(failure)) => failure.message().into(),
         _ => String::new(),
     }

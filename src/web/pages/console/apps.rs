@@ -8,7 +8,7 @@ use crate::domain::access::{CONSOLE_LINK_LABEL, PortalGrant};
 use crate::domain::app::{App, AppProfile};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
-use crate::domain::ids::EndpointId;
+use crate::domain::ids::{DeliveryId, EndpointId};
 use crate::web::http::Response;
 use crate::web::pages::edits::Edit;
 use crate::web::pages::layout::Width;
@@ -151,7 +151,7 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
             Some(("/console/apps", "Apps")),
             &profile.name,
             copyable(app.id),
-            portal_button(app.id, "", "primary"),
+            html! { a.button href={ (path) "/events" } { "Events" } (portal_button(app.id, "", "primary")) },
         ))
         (form_refusal(error))
         section.card {
@@ -216,7 +216,10 @@ pub fn switch_access(visit: &Visit) -> Result<Response> {
 }
 
 pub fn open_portal(visit: &Visit) -> Result<Response> {
-    let endpoint = visit.form.get::<EndpointId>("to")?.map_or(String::new(), |id| format!("&endpoint={id}"));
+    let place = match visit.form.get::<DeliveryId>("to") {
+        Ok(Some(id)) => format!("&delivery={id}"),
+        _ => visit.form.get::<EndpointId>("to")?.map_or(String::new(), |id| format!("&endpoint={id}")),
+    };
     let path = visit.write(|tx, scope| {
         let (app_id, label) = (scope.app(tx)?.id, Some(CONSOLE_LINK_LABEL.into()));
         let grant = PortalGrant {
@@ -228,5 +231,5 @@ pub fn open_portal(visit: &Visit) -> Result<Response> {
         };
         Ok(access::portal_path(app_id, &access::grant_portal(tx, &grant)?))
     })?;
-    Ok(redirect(path + &endpoint))
+    Ok(redirect(path + &place))
 }

@@ -1,149 +1,216 @@
-//! Finding an event: where it went, and why it did not go elsewhere.
+//! An app's events, one event's story, and the types that no endpoint wanted.
 
 use maud::{Markup, html};
 
 use super::{app_link, page, portal_button};
+use crate::domain::app::App;
+use crate::domain::delivery::DeliveryState;
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::Result;
 use crate::domain::event::Event;
-use crate::domain::time::DAY;
-use crate::store::Db;
+use crate::domain::page::PageRequest;
+use crate::store::{Db, EventFilter, Log, UnheardType};
 use crate::web::http::Response;
 use crate::web::pages::Visit;
 use crate::web::pages::layout::Width;
+use crate::web::pages::paging::{List, Order, SEARCH_ROWS};
+use crate::web::pages::standing::{NextStep, Standing};
+use crate::web::pages::story::{self, Chapter};
+use crate::web::pages::times::{range_fields, typed_span};
 use crate::web::pages::widgets::*;
 
-const MAX_MATCHES: usize = 20;
-const MAX_UNHEARD_TYPES: usize = 50;
+pub const MAX_UNHEARD_TYPES: usize = 50;
+const FILTERS: [&str; 4] = ["q", "type", "since", "until"];
 
-pub fn search(visit: &Visit) -> Result<Response> {
-    let name = visit.query().text("q");
-    let content = visit.read(|db, _| {
-        let events = name.map_or(Ok(Vec::new()), |name| db.search_events(name, MAX_MATCHES))?;
-        Ok(html! {
-            (heading(None, "Events", "Find an event, and see where it went.", html! {}))
-            section.card {
-                form.filters method="get" action="/console/events" role="search" {
-                    (Field { name: "q", label: "The event's ID, or your own eventId", help: "", error: None }
-                        .input("search", name.unwrap_or_default(), "msg_…"))
-                    button.primary { "Find" }
-                }
-                @if name.is_some() && events.is_empty() {
-                    (empty(
-                        "No such event",
-                        "It may be older than retention.keep. An event to which no endpoint subscribed is not stored; \
-                         see below.",
-                        html! {},
-                    ))
-                }
-            }
-            @for event in &events { (event_card(visit, db, event)?) }
-            (unheard(visit, db)?)
-        })
-    })?;
-    page(visit, "Events", "Events", Width::Wide, content)
+pub fn event_url(event: &Event) -> String {
+    format!("/console/apps/{}/events/{}", event.app_id, event.id)
 }
 
-fn why_not(endpoint: &Endpoint, event: &Event) -> &'static str {
-    let (subscription, labels) = (&endpoint.profile.subscription, &event.labels);
-    if event.is_test {
-        "It was a test of another endpoint."
-    } else if endpoint.id.0 > event.id.rowid {
-        "The endpoint was added later."
-    } else if !subscription.wants_type(&labels.event_type) {
-        "It does not subscribe to this type."
-    } else if !subscription.wants(&labels.event_type, labels.channels.as_deref()) {
-        "It listens to other channels."
-    } else {
-        "It did not subscribe to this at the time."
+pub fn show(visit: &Visit) -> Result<Response> {
+    let (app, event, story) = visit.read(|db, scope| {
+        let event = scope.event(db)?;
+        let story = story::tell(visit, db, &event, |chapter| next_step(db, chapter))?;
+        Ok((scope.app(db)?, event, story))
+    })?;
+    let for_customer = format!("{}/portal/{}/events/{}", visit.engine.config.link_base(), app.id, event.id);
+    let back = format!("/console/apps/{}/events", app.id);
+    let title = &event.labels.event_type;
+    let content = html! {
+        (heading(Some((&back, &format!("Events of {}", app.profile.name))), title, "", html! {}))
+        section.card { div.body { dl.facts {
+            dt { "App" } dd { (app_link(&app)) }
+            (story::facts(&event))
+            dt { "For the customer" }
+            dd #customer-link {
+                (copyable(for_customer))
+                small { "The same story in their portal. The link grants nothing; they sign in as usual." }
+            }
+        } } }
+        (story)
+    };
+    page(visit, title, "Apps", Width::Wide, content)
+}
+
+fn next_step(db: &Db, Chapter { endpoint, delivery, standing }: &Chapter) -> Result<Markup> {
+    let app_id = endpoint.app_id;
+    let at_endpoint = endpoint.id.to_string();
+    let at_delivery = delivery.map_or(at_endpoint.clone(), |delivery| delivery.id.to_string());
+    let portal = |place: &str, label| post_button(&format!("/console/apps/{app_id}/portal"), place, "small", label);
+    Ok(match (standing.next_step, standing.related) {
+        _ if endpoint.state == EndpointState::Deleted => html! {},
+        (NextStep::Retry, _) => portal(&at_delivery, "Open portal to retry"),
+        (NextStep::RetryOrSkip, _) => portal(&at_delivery, "Open portal to retry or skip"),
+        (NextStep::Replay, _) => portal(&at_delivery, "Open portal to replay"),
+        (NextStep::TurnOn, _) => portal(&at_endpoint, "Open portal to turn it on"),
+        (NextStep::Unblock, Some((id, name))) => {
+            html! { a.button.small href=(event_url(&db.delivery(app_id, id)?.event)) { "See " (name) } }
+        }
+        (NextStep::Resume, _) => html! { a.button.small href="#banner" { "Go to the hold" } },
+        (NextStep::SwitchAccessOn, _) => {
+            html! { a.button.small href={ "/console/apps/" (app_id) "#access" } { "Go to API access" } }
+        }
+        (NextStep::Nothing | NextStep::Unblock, _) => portal_button(app_id, &at_delivery, "small"),
+    })
+}
+
+fn find(visit: &Visit, db: &Db, app: &App) -> Result<List<Event>> {
+    let query = visit.query();
+    if let Some(event) = query.text("q").map(|name| db.find_event(app.id, name)).transpose()?.flatten() {
+        return Ok(List::whole(vec![event]));
+    }
+    let span = typed_span(query)?;
+    let tag = query.text("q");
+    let filter =
+        EventFilter { span, event_types: query.list("type"), tag: tag.map(String::from), ..EventFilter::default() };
+    let log = tag.map_or(Log::Events(app.id), |tag| Log::TaggedEvents(app.id, tag));
+    let end_of_stretch = |page: &PageRequest| {
+        if filter.event_types.is_none() { Ok(None) } else { db.end_of_stretch(log, span, page, SEARCH_ROWS) }
+    };
+    visit.search(Order::NewestFirst, |event| event.id.rowid, end_of_stretch, |page| db.events(app.id, &filter, page))
+}
+
+pub fn of_app(visit: &Visit) -> Result<Response> {
+    let query = visit.query();
+    let is_filtered = FILTERS.iter().any(|name| query.text(name).is_some());
+    let input = |name, label| {
+        Field { name, label, help: "", error: None }.input("search", query.text(name).unwrap_or_default(), "Any")
+    };
+    let bad_range = typed_span(query).err();
+    let content = visit.read(|db, scope| {
+        let app = scope.app(db)?;
+        let endpoints = db.endpoints_of(app.id)?;
+        let events = if bad_range.is_some() { List::whole(Vec::new()) } else { find(visit, db, &app)? };
+        let mut unheard = db.unheard_types_of(app.id)?;
+        unheard.retain(|each| query.list("type").is_none_or(|types| types.contains(&each.name)));
+        let path = format!("/console/apps/{}", app.id);
+        Ok(html! {
+            (heading(Some((&path, &app.profile.name)), "Events", "", events.news.clone()))
+            (unheard_card(visit, &unheard, &endpoints))
+            section.card {
+                form.filters method="get" action={ (path) "/events" } role="search" {
+                    (input("q", "Event ID or tag")) (input("type", "Type")) (range_fields(query))
+                    button { "Filter" }
+                    @if is_filtered { a.button href={ (path) "/events" } { "Clear" } }
+                }
+                div #events data-live {
+                    @if !events.rows.is_empty() {
+                        (table(visit, db, &events.rows, false)?)
+                    } @else if bad_range.is_some() {
+                        div.body { (refusal(bad_range.as_ref())) }
+                    } @else if is_filtered || events.is_partial {
+                        (events.no_match("No stored event of this app fits these filters."))
+                    } @else {
+                        (empty("No events", "None is stored for this app.", html! {}))
+                    }
+                    (events.pager)
+                }
+            }
+        })
+    })?;
+    page(visit, "Events", "Apps", Width::Wide, content)
+}
+
+pub fn table(visit: &Visit, db: &Db, events: &[Event], names_apps: bool) -> Result<Markup> {
+    Ok(html! {
+        table {
+            thead { tr { th { "Time" } th { "Event" } @if names_apps { th { "App" } } th { "Outcome" } } }
+            tbody { @for event in events { tr {
+                td.muted { (exact_time(event.id.created_at())) }
+                td.lead {
+                    a href=(event_url(event)) { (event.labels.event_type) }
+                    small {
+                        code { (event.id) } @if let Some(uid) = &event.labels.uid { " · " code { (uid) } }
+                        " " (chips(event.labels.tags.as_deref(), ""))
+                    }
+                }
+                @if names_apps { td { (app_link(&db.app(event.app_id)?)) } }
+                td { (outcome(visit, db, event)?) }
+            } } }
+        }
+    })
+}
+
+/// How many endpoints have it, and how it stands at the first few of the others.
+fn outcome(visit: &Visit, db: &Db, event: &Event) -> Result<Markup> {
+    const MAX_BADGES: usize = 3;
+    let mut deliveries = db.deliveries_of(event.id)?;
+    deliveries.reverse();
+    deliveries.sort_by_key(|each| (each.endpoint_id, each.state != DeliveryState::Delivered));
+    deliveries.dedup_by_key(|each| each.endpoint_id);
+    let (delivered, others): (Vec<_>, Vec<_>) =
+        deliveries.iter().partition(|each| each.state == DeliveryState::Delivered);
+    Ok(html! {
+        @if deliveries.is_empty() { (badge(Tone::Plain, "No subscriber")) }
+        @if !delivered.is_empty() { (badge(Tone::Good, &format!("{} delivered", delivered.len()))) }
+        @for delivery in others.iter().take(MAX_BADGES) {
+            @if let Some(endpoint) = db.any_endpoint(delivery.endpoint_id)? {
+                " " (Standing::of(visit, db, &endpoint, delivery)?.badge())
+            }
+        }
+        @if others.len() > MAX_BADGES { " and " (others.len() - MAX_BADGES) " more" }
+    })
+}
+
+fn unheard_card(visit: &Visit, types: &[UnheardType], endpoints: &[Endpoint]) -> Markup {
+    html! {
+        @if !types.is_empty() {
+            section.card #unheard {
+                header {
+                    h2 { "Published with no subscriber" }
+                    span.muted {
+                        @if !visit.engine.config.keep_unsubscribed { "Such events are not stored. " }
+                        @if types.len() > MAX_UNHEARD_TYPES { "The latest " (MAX_UNHEARD_TYPES) " types; filter for others." }
+                    }
+                }
+                table {
+                    thead { tr { th { "Type" } th.end { "Events" } th { "The last" } th { "Why no endpoint matched" } } }
+                    tbody { @for each in types.iter().take(MAX_UNHEARD_TYPES) { tr {
+                        td.lead { code.tight { (each.name) } }
+                        td.end data-label="Events" { (number(each.count)) }
+                        td.muted { (exact_time(each.last_at)) }
+                        td { (why_unheard(each, endpoints)) }
+                    } } }
+                }
+            }
+        }
     }
 }
 
-fn event_card(visit: &Visit, db: &Db, event: &Event) -> Result<Markup> {
-    // Its app has been deleted, and the sweeper is on its way.
-    let Ok(app) = db.app(event.app_id) else { return Ok(html! {}) };
-    let deliveries = db.deliveries_of(event.id)?;
-    let mut passed_over = db.endpoints_of(app.id)?;
-    passed_over.retain(|endpoint| !deliveries.iter().any(|delivery| delivery.endpoint_id == endpoint.id));
-    Ok(html! {
-        section.card {
-            header {
-                div {
-                    h2 { (event.labels.event_type) }
-                    small { code { (event.id) } @if let Some(uid) = &event.labels.uid { " · " code { (uid) } } }
-                }
-                span.muted { (app_link(&app)) " · " (exact_time(event.id.created_at())) }
-            }
-            table {
-                thead {
-                    tr {
-                        th { "Endpoint" }
-                        th { "State" }
-                        th.end { "Attempts" }
-                        th { "Why" }
-                        th { span.unseen { "Actions" } }
-                    }
-                }
-                tbody {
-                    @for delivery in &deliveries { @if let Some(endpoint) = db.any_endpoint(delivery.endpoint_id)? { tr {
-                        td.lead {
-                            (endpoint.profile.url)
-                            @if delivery.manual && !event.is_test { " " (badge(Tone::Plain, "Replay")) }
-                        }
-                        td { (delivery_badge(delivery.state)) }
-                        td.end data-label="Attempts" { (delivery.attempt_count) }
-                        td {
-                            (short_result(delivery))
-                            @if let Some(due_at) = delivery.due_at {
-                                small {
-                                    @if app.profile.api_access {
-                                        "Due " (relative_time(due_at, visit.now))
-                                    } @else {
-                                        "Held: API access is off."
-                                    }
-                                }
-                            }
-                        }
-                        td.end {
-                            @if endpoint.state != EndpointState::Deleted {
-                                (portal_button(app.id, &endpoint.id.to_string(), "small"))
-                            }
-                        }
-                    } } }
-                    @for endpoint in &passed_over { tr {
-                        td.lead { (endpoint.profile.url) }
-                        td { (badge(Tone::Plain, "Not sent")) }
-                        td {}
-                        td { (why_not(endpoint, event)) }
-                        td.end { (portal_button(app.id, &endpoint.id.to_string(), "small")) }
-                    } }
-                }
-            }
-            @if deliveries.is_empty() && passed_over.is_empty() {
-                (empty("Sent nowhere", "The app has no endpoints.", html! {}))
-            }
+fn why_unheard(unheard: &UnheardType, endpoints: &[Endpoint]) -> Markup {
+    let channels = unheard.last_channels.as_deref();
+    let subscriptions = || endpoints.iter().map(|endpoint| &endpoint.profile.subscription);
+    html! {
+        @if endpoints.is_empty() {
+            "The app has no endpoints."
+        } @else if subscriptions().any(|each| each.wants(&unheard.name, channels)) {
+            "An endpoint subscribes now, but did not then."
+        } @else if subscriptions().any(|each| each.wants_type(&unheard.name)) {
+            "The endpoints that take this type listen to other channels. It had " (chips(channels, "none."))
+        } @else {
+            "No endpoint subscribes to this type."
         }
-    })
-}
-
-fn unheard(visit: &Visit, db: &Db) -> Result<Markup> {
-    let types = db.unheard_types(visit.now - DAY * 7, MAX_UNHEARD_TYPES)?;
-    Ok(html! {
-        section.card #unheard data-live {
-            header { h2 { "Lately published with no subscriber" } }
-            @if types.is_empty() {
-                (empty("None", "Every event of the last 7 days had an endpoint to go to.", html! {}))
-            } @else {
-                table {
-                    thead { tr { th { "Type" } th.end { "Events" } th { "App" } th { "Last seen" } } }
-                    tbody { @for each in &types { tr {
-                        td.lead { code { (each.name) } }
-                        td.end data-label="Events" { (number(each.count)) }
-                        td { @if let Ok(app) = db.app(each.app_id) { (app_link(&app)) } }
-                        td.muted { (relative_time(each.last_at, visit.now)) }
-                    } } }
-                }
-            }
+        @if endpoints.iter().any(|endpoint| endpoint.updated_at > unheard.last_at) {
+            small { "Endpoints have changed since, and their settings at the time are not known here." }
         }
-    })
+    }
 }

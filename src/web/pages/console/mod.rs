@@ -5,6 +5,7 @@ pub mod entry;
 pub mod event_types;
 pub mod events;
 pub mod overview;
+pub mod search;
 
 use maud::{Markup, html};
 
@@ -29,17 +30,17 @@ fn app_link(app: &App) -> Markup {
     }
 }
 
-/// Opens the portal, at an endpoint if `endpoint_id` is not empty.
-fn portal_button(app_id: AppId, endpoint_id: &str, class: &str) -> Markup {
+/// Opens the portal. `place` is the id of an endpoint or a delivery, or empty.
+fn portal_button(app_id: AppId, place: &str, class: &str) -> Markup {
     html! {
         @if app_id != AppId::OPERATIONAL {
-            (post_button(&format!("/console/apps/{app_id}/portal"), endpoint_id, class, "Open portal"))
+            (post_button(&format!("/console/apps/{app_id}/portal"), place, class, "Open portal"))
         }
     }
 }
 
 fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Markup) -> Result<Response> {
-    let tabs = [("", "Overview"), ("/apps", "Apps"), ("/events", "Events"), ("/event-types", "Event types")];
+    let tabs = [("", "Overview"), ("/apps", "Apps"), ("/events", "Search"), ("/event-types", "Event types")];
     let frame = Frame {
         title,
         brand: BRAND,

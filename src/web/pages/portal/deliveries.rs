@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::{endpoint_url, page, url};
-use crate::actions::replay;
+use crate::actions::{order, replay};
 use crate::domain::delivery::{Attempt, Delivery, DeliveryState};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
@@ -12,8 +12,9 @@ use crate::domain::failure::FailureReason;
 use crate::store::Db;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
+use crate::web::pages::standing::{NextStep, Standing};
 use crate::web::pages::widgets::*;
-use crate::web::pages::{Visit, done, refused};
+use crate::web::pages::{Visit, done, refused, story};
 use crate::web::scope::Scope;
 
 /// Indenting can multiply a payload's size, so a larger one is shown as it is.
@@ -55,57 +56,104 @@ pub fn retry(visit: &Visit) -> Result<Response> {
     }
 }
 
-/// A replay beside a retry would be a second copy, so a delivery that is retrying offers its own next attempt.
-pub fn send_again_button(visit: &Visit, delivery: &Delivery, class: &str) -> Markup {
-    let (action, label) =
-        if delivery.state == DeliveryState::Retrying { ("retry", "Retry now") } else { ("replay", "Replay") };
+pub fn skip(visit: &Visit) -> Result<Response> {
+    let skipped = visit.write(|tx, scope| {
+        let (delivery, endpoint) = find(tx, scope)?;
+        order::skip(tx, &delivery, &scope.actor()).map(|()| endpoint)
+    });
+    match skipped {
+        Ok(endpoint) => {
+            Ok(done(endpoint_url(&endpoint, ""), "The event was skipped. It counts as missed, and can be replayed."))
+        }
+        Err(error) => refused(&error, render(visit, Some(&error))),
+    }
+}
+
+fn button(visit: &Visit, delivery: &Delivery, action: &str, class: &str, label: &str) -> Markup {
     post_button(&url(visit, format_args!("/deliveries/{}/{action}", delivery.id)), "", class, label)
 }
 
+/// A replay beside an open delivery would be a second copy, so one that is retrying offers its own next attempt.
+pub fn send_again_button(visit: &Visit, endpoint: &Endpoint, delivery: &Delivery, class: &str) -> Markup {
+    match delivery.state {
+        _ if !visit.can_change() || endpoint.state != EndpointState::On || delivery.event.content_removed => html! {},
+        DeliveryState::Queued => html! {},
+        DeliveryState::Retrying => button(visit, delivery, "retry", class, "Retry now"),
+        _ => button(visit, delivery, "replay", class, "Replay"),
+    }
+}
+
+pub fn next_step_buttons(
+    visit: &Visit,
+    endpoint: &Endpoint,
+    delivery: &Delivery,
+    standing: &Standing,
+    class: &str,
+) -> Markup {
+    html! {
+        (send_again_button(visit, endpoint, delivery, class))
+        @match standing.next_step {
+            _ if !visit.can_change() => {},
+            NextStep::RetryOrSkip => (button(visit, delivery, "skip", class, "Skip it")),
+            NextStep::TurnOn => (post_button(&endpoint_url(endpoint, "/switch"), "on", class, "Turn the endpoint on")),
+            _ => {},
+        }
+    }
+}
+
+pub fn related_link(visit: &Visit, standing: &Standing) -> Markup {
+    html! {
+        @if let Some((id, name)) = standing.related {
+            a href=(url(visit, format_args!("/deliveries/{id}"))) { "See " (name) }
+        }
+    }
+}
+
 fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
-    let (delivery, endpoint, attempts, payload) = visit.read(|db, scope| {
+    let (delivery, endpoint, standing, attempts, payload) = visit.read(|db, scope| {
         let (delivery, endpoint) = find(db, scope)?;
+        let standing = Standing::of(visit, db, &endpoint, &delivery)?;
         let view = |attempt| scope.caller.view_attempt(attempt, &endpoint);
         let attempts: Vec<_> = db.attempts_of(delivery.id)?.into_iter().map(view).collect();
         let payload = db.payload(delivery.event.id)?;
-        Ok((delivery, endpoint, attempts, payload))
+        Ok((delivery, endpoint, standing, attempts, payload))
     })?;
-    let (event, labels) = (&delivery.event, &delivery.event.labels);
-    let can_replay = visit.can_change() && endpoint.state == EndpointState::On && !event.content_removed;
-    let actions = html! { @if can_replay { (send_again_button(visit, &delivery, "primary")) } };
-    let title = html! { (labels.event_type) " " (delivery_badge(delivery.state)) };
+    let event = &delivery.event;
+    let labels = &event.labels;
+    let actions = next_step_buttons(visit, &endpoint, &delivery, &standing, "");
+    let title = html! { (labels.event_type) " " (standing.badge()) };
+    let is_imminent = standing.related.is_none() && delivery.due_at.is_some_and(|at| at <= visit.now);
     let content = html! {
         (refusal(error))
-        div.stack #standing data-live=(if delivery.due_at.is_some_and(|at| at <= visit.now) { "fast" } else { "" }) {
+        div.stack #standing data-live=(if is_imminent { "fast" } else { "" }) {
             (heading(Some((&endpoint_url(&endpoint, ""), &endpoint.profile.url)), title, "", actions))
-            (standing(visit, &delivery))
+            @if delivery.state != DeliveryState::Delivered || endpoint.is_poller() {
+                (notice(standing.tone, &standing.headline, standing.detail.clone(), related_link(visit, &standing)))
+            }
         }
         div.columns {
             section.card #attempts data-live {
                 header { h2 { "Attempts" } }
-                @for each in &attempts { (attempt(each)) }
+                @for each in &attempts { (attempt(&endpoint, each)) }
                 @if attempts.is_empty() {
                     (empty(
                         "No attempts",
-                        if delivery.state.is_open() { "The first is about to be made." } else { "Nothing was sent." },
+                        if delivery.state.is_open() { "None has been made yet." } else { "Nothing was sent." },
                         html! {},
                     ))
                 }
             }
             div.stack {
                 section.card {
-                    header { h2 { "Event" } }
+                    header {
+                        h2 { "Event" }
+                        a href=(url(visit, format_args!("/events/{}", event.id))) { "At all endpoints" }
+                    }
                     div.body { dl.facts {
-                        dt { "ID" } dd { (copyable(event.id)) }
-                        @if let Some(uid) = &labels.uid { dt { "Sender's ID" } dd { (copyable(uid)) } }
-                        dt { "Published" } dd { (exact_time(event.id.created_at())) }
+                        (story::facts(event))
                         @if delivery.manual && !event.is_test {
                             dt { "Replayed" }
                             dd { (exact_time(delivery.id.created_at())) }
-                        }
-                        @if let Some(channels) = &labels.channels {
-                            dt { "Channels" }
-                            dd { (chips(Some(channels), "")) }
                         }
                     } }
                 }
@@ -116,25 +164,7 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     page(visit, &labels.event_type, "Endpoints", Width::Wide, content)
 }
 
-fn standing(visit: &Visit, delivery: &Delivery) -> Markup {
-    let Some(failure) = &delivery.failure else { return html! {} };
-    let (tone, title) = match (delivery.state, delivery.due_at) {
-        (_, Some(due_at)) if due_at > visit.now => {
-            (Tone::Warn, html! { "The next attempt is at " (exact_time(due_at)) "." })
-        }
-        (_, Some(_)) => (Tone::Warn, html! { "The next attempt is due now." }),
-        _ if failure.reason == FailureReason::Superseded => {
-            (Tone::Good, html! { "This event was delivered by a replay." })
-        }
-        (DeliveryState::Skipped | DeliveryState::Cancelled, _) => {
-            (Tone::Plain, html! { "This event was not delivered." })
-        }
-        _ => (Tone::Bad, html! { "This delivery has failed, and is not tried again." }),
-    };
-    notice(tone, title, explanation(failure), html! {})
-}
-
-fn attempt(Attempt { exchange, .. }: &Attempt) -> Markup {
+fn attempt(endpoint: &Endpoint, Attempt { exchange, .. }: &Attempt) -> Markup {
     let tone = if exchange.failure.is_some() { Tone::Bad } else { Tone::Good };
     html! {
         div.body {
@@ -145,6 +175,8 @@ fn attempt(Attempt { exchange, .. }: &Attempt) -> Markup {
                     (exact_time(exchange.started_at)) " · " (number(exchange.duration.as_millis() as u64)) " ms"
                 }
             }
+            @let was_redirected = exchange.failure.as_ref().is_some_and(|failure| failure.reason == FailureReason::Redirect);
+            @if was_redirected || exchange.url != endpoint.profile.url { p { "Sent to " code { (exchange.url) } } }
             @if let Some(failure) = &exchange.failure {
                 p { (failure.account()) }
             }

@@ -2,14 +2,16 @@
 
 use maud::{Markup, html};
 
+use super::deliveries::{related_link, send_again_button};
 use super::{endpoint_url, url};
 use crate::domain::delivery::{Delivery, DeliveryState};
-use crate::domain::endpoint::{Endpoint, EndpointState};
+use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{ErrorKind, Result};
 use crate::domain::page::PageRequest;
 use crate::store::{Db, DeliveryFilter, EventFilter, Log};
 use crate::web::pages::Visit;
 use crate::web::pages::paging::{List, Order, SEARCH_ROWS};
+use crate::web::pages::standing::Standing;
 use crate::web::pages::times::{range_fields, typed_span};
 use crate::web::pages::widgets::*;
 
@@ -17,15 +19,16 @@ const FILTERS: [&str; 5] = ["q", "state", "type", "since", "until"];
 
 fn find(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<List<Delivery>> {
     let query = visit.query();
-    if let Some(name) = query.text("q") {
-        let mut rows =
-            db.find_event(endpoint.app_id, name)?.map_or(Ok(Vec::new()), |event| db.deliveries_of(event.id))?;
+    let named = query.text("q").map(|name| db.find_event(endpoint.app_id, name)).transpose()?.flatten();
+    if let Some(event) = named {
+        let mut rows = db.deliveries_of(event.id)?;
         rows.retain(|delivery| delivery.endpoint_id == endpoint.id);
         rows.reverse();
         return Ok(List::whole(rows));
     }
     let span = typed_span(query)?;
-    let event = EventFilter { span, event_types: query.list("type"), ..EventFilter::default() };
+    let tag = query.text("q").map(String::from);
+    let event = EventFilter { span, event_types: query.list("type"), tag, ..EventFilter::default() };
     let filter = DeliveryFilter { event, states: query.get("state")?.map(|state| vec![state]) };
     let is_indexed = db.is_indexed_search(endpoint.id, &filter)?;
     let end_of_stretch = |page: &PageRequest| {
@@ -40,7 +43,6 @@ pub fn card(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
         found => (found?, None),
     };
     let is_filtered = FILTERS.iter().any(|name| visit.query().text(name).is_some());
-    let can_replay = visit.can_change() && endpoint.state == EndpointState::On;
     Ok(html! {
         section.card #log {
             header { h2 { "Recent deliveries" } (page.news) }
@@ -56,7 +58,7 @@ pub fn card(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
                             th { "Reply" }
                             th { span.unseen { "Actions" } }
                         } }
-                        tbody { @for delivery in &page.rows { (row(visit, delivery, can_replay)) } }
+                        tbody { @for delivery in &page.rows { (row(visit, db, endpoint, delivery)?) } }
                     }
                 } @else if bad_filter.is_some() {
                     div.body { (refusal(bad_filter.as_ref())) }
@@ -76,14 +78,17 @@ pub fn card(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
 }
 
 fn filters(visit: &Visit, endpoint: &Endpoint, is_filtered: bool) -> Markup {
-    let (field, value) = (
-        |name, label| Field { name, label, help: "", error: None },
-        |name| visit.query().text(name).unwrap_or_default(),
-    );
-    let states = DeliveryState::ALL.iter().map(|state| (state.to_string(), state_label(*state)));
+    let field = |name, label| Field { name, label, help: "", error: None };
+    let value = |name| visit.query().text(name).unwrap_or_default();
+    let label = |state| match state {
+        DeliveryState::Queued => "Queued or scheduled".into(),
+        DeliveryState::Skipped => "Skipped or filtered".into(),
+        _ => state_label(state),
+    };
+    let states = DeliveryState::ALL.iter().map(|state| (state.to_string(), label(*state)));
     html! {
         form.filters method="get" action=(endpoint_url(endpoint, "#log")) role="search" {
-            (field("q", "Event ID").input("search", value("q"), "msg_…"))
+            (field("q", "Event ID or tag").input("search", value("q"), "msg_…"))
             (field("state", "State").select(value("state"), [(String::new(), "Any".into())].into_iter().chain(states)))
             (field("type", "Type").input("text", value("type"), "Any"))
             (range_fields(visit.query()))
@@ -93,24 +98,26 @@ fn filters(visit: &Visit, endpoint: &Endpoint, is_filtered: bool) -> Markup {
     }
 }
 
-fn row(visit: &Visit, delivery: &Delivery, can_replay: bool) -> Markup {
-    let (href, event) = (url(visit, format_args!("/deliveries/{}", delivery.id)), &delivery.event);
-    html! {
+fn row(visit: &Visit, db: &Db, endpoint: &Endpoint, delivery: &Delivery) -> Result<Markup> {
+    let href = url(visit, format_args!("/deliveries/{}", delivery.id));
+    let event = &delivery.event;
+    let standing = Standing::of(visit, db, endpoint, delivery)?;
+    Ok(html! {
         tr {
             td.muted { (exact_time(delivery.id.created_at())) }
             td.lead {
                 a href=(href) { (event.labels.event_type) }
                 @if delivery.manual { " " (badge(Tone::Plain, if event.is_test { "Test" } else { "Replay" })) }
-                small { code { (event.id) } }
+                small { code { (event.id) } " " (chips(event.labels.tags.as_deref(), "")) }
             }
-            td { (delivery_badge(delivery.state)) }
+            td { (standing.badge()) }
             td.end data-label="Attempts" { (delivery.attempt_count) }
-            td { (short_result(delivery)) }
-            td.end {
-                @if can_replay && !event.content_removed {
-                    (super::deliveries::send_again_button(visit, delivery, "small"))
-                }
+            td {
+                (short_result(delivery))
+                @if let Some(time) = event.labels.scheduled_for(visit.now) { "For " (exact_time(time)) }
+                @if standing.related.is_some() { small { (related_link(visit, &standing)) } }
             }
+            td.end { (send_again_button(visit, endpoint, delivery, "small")) }
         }
-    }
+    })
 }

@@ -12,7 +12,8 @@ use crate::store::{Db, DeliveryFilter};
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
 use crate::web::pages::paging::Order;
-use crate::web::pages::widgets::{delivery_badge, empty, endpoint_badge, heading, relative_time, success_rate};
+use crate::web::pages::standing::Standing;
+use crate::web::pages::widgets::{empty, endpoint_badge, heading, relative_time, success_rate};
 use crate::web::pages::{Visit, done, refused};
 
 pub fn list(visit: &Visit) -> Result<Response> {
@@ -75,7 +76,7 @@ fn row(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
             td.end data-label="Success" { (success_rate(&db.hourly(Some(endpoint.id), visit.now, 24)?)) }
             td.end data-label="Last delivery" {
                 @if let Some(latest) = latest {
-                    (delivery_badge(latest.state)) " " (relative_time(latest.id.created_at(), visit.now))
+                    (Standing::of(visit, db, endpoint, &latest)?.badge()) " " (relative_time(latest.id.created_at(), visit.now))
                 } @else {
                     "–"
                 }

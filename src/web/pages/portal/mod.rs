@@ -9,6 +9,7 @@ pub mod endpoint_form;
 pub mod endpoint_page;
 pub mod endpoints;
 pub mod entry;
+pub mod events;
 pub mod guide;
 pub mod secret;
 

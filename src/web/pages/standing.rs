@@ -1,0 +1,132 @@
+//! How a delivery stands, in words. Its state alone does not say: a queued one may be scheduled, held or blocked, and a
+//! failed one may have been made good. The log, the delivery's page and the event's story all ask here.
+
+use maud::{Markup, html};
+
+use super::Visit;
+use super::widgets::{Tone, badge, exact_time, explanation, state_label};
+use crate::domain::delivery::{Delivery, DeliveryState};
+use crate::domain::endpoint::{Endpoint, EndpointState};
+use crate::domain::error::Result;
+use crate::domain::failure::FailureReason;
+use crate::domain::ids::DeliveryId;
+use crate::store::{Db, Sibling};
+
+/// What would get the event there.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NextStep {
+    Nothing,
+    Retry,
+    /// It holds back later events, so it can also be skipped.
+    RetryOrSkip,
+    Replay,
+    TurnOn,
+    Unblock,
+    Resume,
+    SwitchAccessOn,
+}
+
+pub struct Standing {
+    pub tone: Tone,
+    pub label: String,
+    /// One sentence.
+    pub headline: Markup,
+    /// Paragraphs.
+    pub detail: Markup,
+    pub next_step: NextStep,
+    /// Another delivery that explains this one, and what to call it.
+    pub related: Option<(DeliveryId, &'static str)>,
+}
+
+impl Standing {
+    pub fn new(tone: Tone, label: &str, headline: impl maud::Render, next_step: NextStep) -> Standing {
+        Standing { tone, label: label.into(), headline: headline.render(), detail: html! {}, next_step, related: None }
+    }
+
+    pub fn of(visit: &Visit, db: &Db, endpoint: &Endpoint, delivery: &Delivery) -> Result<Standing> {
+        let mut standing = match delivery.state {
+            DeliveryState::Delivered if endpoint.is_poller() => {
+                let headline = "It is in the poller's feed. Whether it has been read and handled is not known here.";
+                Standing::new(Tone::Good, "Ready to poll", headline, NextStep::Nothing)
+            }
+            DeliveryState::Delivered => Standing::new(Tone::Good, "Delivered", "It was delivered.", NextStep::Nothing),
+            state if state.is_open() => open(visit, db, endpoint, delivery)?,
+            _ => undelivered(endpoint, delivery, db.saving_sibling(delivery)?),
+        };
+        if let Some(failure) = delivery.failure.as_ref().filter(|_| delivery.state != DeliveryState::Delivered) {
+            let is_settled = standing.next_step == NextStep::Nothing;
+            standing.detail = if is_settled {
+                html! { p { (failure.account()) } }
+            } else {
+                explanation(failure)
+            };
+        }
+        Ok(standing)
+    }
+
+    pub fn badge(&self) -> Markup {
+        badge(self.tone, &self.label)
+    }
+}
+
+fn open(visit: &Visit, db: &Db, endpoint: &Endpoint, delivery: &Delivery) -> Result<Standing> {
+    if let Some(time) = delivery.event.labels.scheduled_for(visit.now) {
+        let headline = html! { "The sender has scheduled it for " (exact_time(time)) "." };
+        return Ok(Standing::new(Tone::Plain, "Scheduled", headline, NextStep::Nothing));
+    }
+    if db.holds()?.on_hold_since().is_some() {
+        return Ok(Standing::new(Tone::Warn, "Held", "It waits because all sending is on hold.", NextStep::Resume));
+    }
+    if !db.app(endpoint.app_id)?.profile.api_access {
+        return Ok(Standing::new(Tone::Warn, "Held", "It waits because API access is off.", NextStep::SwitchAccessOn));
+    }
+    let lane = db.queue_state(delivery.id)?.map(|row| row.lane.holds_back().unwrap_or(row.lane));
+    let blocker = lane.map(|lane| db.blocker(endpoint, lane)).transpose()?.flatten();
+    if delivery.state == DeliveryState::Retrying {
+        let is_blocker = blocker == Some(delivery.id);
+        let headline = html! {
+            @match delivery.due_at.filter(|due_at| *due_at > visit.now) {
+                Some(due_at) => { "The next attempt is at " (exact_time(due_at)) "." },
+                None => "The next attempt is due now.",
+            }
+            @if is_blocker { " Later events wait for it." }
+        };
+        let next_step = if is_blocker { NextStep::RetryOrSkip } else { NextStep::Retry };
+        return Ok(Standing::new(Tone::Warn, "Retrying", headline, next_step));
+    }
+    Ok(match blocker.filter(|_| !delivery.manual || lane.is_some_and(|lane| lane.is_bulk())) {
+        Some(id) => {
+            let headline = "This endpoint gets its events in order, and an earlier one is failing.";
+            let related = Some((id, "the event that blocks it"));
+            Standing { related, ..Standing::new(Tone::Warn, "Blocked", headline, NextStep::Unblock) }
+        }
+        None => Standing::new(Tone::Plain, "Queued", "It is being sent, or waits its turn.", NextStep::Nothing),
+    })
+}
+
+fn undelivered(endpoint: &Endpoint, delivery: &Delivery, sibling: Option<Sibling>) -> Standing {
+    let label = &state_label(delivery.state);
+    if let Some(Sibling { id, is_delivered, is_later }) = sibling {
+        let (tone, label, headline) = match (is_delivered, is_later) {
+            (true, true) => (Tone::Good, "Made good", "This event was delivered by a replay."),
+            (true, false) => (Tone::Plain, &**label, "This replay did not get through, but the event had before."),
+            (false, _) => (Tone::Plain, &**label, "Another delivery of this event is on its way."),
+        };
+        let related = Some((id, if is_later { "the replay" } else { "the earlier delivery" }));
+        return Standing { related, ..Standing::new(tone, label, headline, NextStep::Nothing) };
+    }
+    let next_step = match endpoint.state {
+        _ if delivery.event.content_removed => NextStep::Nothing,
+        EndpointState::On => NextStep::Replay,
+        EndpointState::Paused | EndpointState::Off => NextStep::TurnOn,
+        EndpointState::Deleted => NextStep::Nothing,
+    };
+    let (tone, label, headline) = match delivery.state {
+        _ if delivery.failure.as_ref().is_some_and(|failure| failure.reason == FailureReason::Filtered) => {
+            (Tone::Plain, "Filtered", "This event was not wanted here, and does not count as missed.")
+        }
+        DeliveryState::Skipped | DeliveryState::Cancelled => (Tone::Plain, &**label, "This event was not delivered."),
+        _ => (Tone::Bad, &**label, "This delivery has failed, and is not tried again."),
+    };
+    Standing::new(tone, label, headline, next_step)
+}
