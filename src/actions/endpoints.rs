@@ -73,6 +73,8 @@ pub struct Draft {
     pub has_chosen_scheme: bool,
     /// For a new endpoint that is being imported.
     pub source_id: Option<String>,
+    /// Likewise, in place of `secret`: its keys just as another Redial had them.
+    pub secrets: Option<Secrets>,
 }
 
 impl Draft {
@@ -98,11 +100,12 @@ pub fn create(tx: &mut Tx, app_id: AppId, mut draft: Draft, actor: &str) -> Resu
         profile.options.scheme = signing.default_scheme.clone();
     }
     let limit = tx.config.limits.endpoints_per_app;
-    if tx.subscribers(app_id)?.len() >= limit {
+    if tx.count_endpoints(app_id)? >= limit {
         let detail = format!("An app can have at most {limit} endpoints. Delete one first.");
         return Err(Error::new(ErrorKind::Conflict, "endpoint_limit", detail));
     }
-    draft.credentials.secrets = Secrets::new(draft.secret.unwrap_or_else(|| Secret::generate(signing.algorithm)));
+    let first_secret = || Secrets::new(draft.secret.clone().unwrap_or_else(|| Secret::generate(signing.algorithm)));
+    draft.credentials.secrets = draft.secrets.unwrap_or_else(first_secret);
     let mut endpoint = Endpoint {
         id: EndpointId(tx.mint_rowid()),
         source_id: draft.source_id,
@@ -115,7 +118,7 @@ pub fn create(tx: &mut Tx, app_id: AppId, mut draft: Draft, actor: &str) -> Resu
         healthy_at: None,
         updated_at: tx.now,
     };
-    signing.check(&endpoint, Some(&endpoint.credentials.secrets.current))?;
+    signing.check(&endpoint, draft.secret.as_ref())?;
     if endpoint.is_poller() {
         endpoint.profile.url = pollers::url_of(tx, &endpoint)?;
     }

@@ -23,6 +23,7 @@ const TRIES_WHEN_BUSY: u32 = 4;
 pub struct Refusal {
     pub status: u16,
     pub body: Value,
+    pub retry_after: Option<Duration>,
 }
 
 impl fmt::Display for Refusal {
@@ -155,7 +156,9 @@ impl Client {
                 .header("content-type", "application/json")
                 .body(body)
                 .context("the token or the URL holds a character that it cannot")?;
-            let unreachable = |error| anyhow!("cannot reach Redial at {}: {error}; is it running?", self.base_url);
+            let unreachable = |error| {
+                anyhow::Error::new(error).context(format!("cannot reach Redial at {}; is it running?", self.base_url))
+            };
             let mut response = self.agent.run(request).map_err(unreachable)?;
             let bytes = response.body_mut().with_config().limit(64 << 20).read_to_vec().map_err(unreachable)?;
             let (status, body): (_, Value) = (response.status(), serde_json::from_slice(&bytes).unwrap_or_default());
@@ -163,7 +166,10 @@ impl Client {
                 return Ok(body);
             }
             if body["code"] != "overloaded" || tries == TRIES_WHEN_BUSY {
-                return Err(Refusal { status: status.as_u16(), body }.into());
+                let wait_s = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+                return Err(
+                    Refusal { status: status.as_u16(), body, retry_after: wait_s.map(Duration::from_secs) }.into()
+                );
             }
             std::thread::sleep(Duration::from_secs(1));
         }

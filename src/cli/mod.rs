@@ -9,6 +9,8 @@ mod deliveries;
 mod demo;
 mod doctor;
 mod endpoint;
+mod export;
+mod import;
 mod key;
 mod listen;
 mod options;
@@ -67,6 +69,10 @@ enum Command {
     /// Manage API keys
     #[command(subcommand)]
     Key(key::Command),
+    /// Bring in apps and endpoints from a CSV file, an export, or a Svix-compatible API
+    Import(import::Args),
+    /// Print all that is configured, as JSON Lines
+    Export(export::Args),
     /// Stop all sending; publishing goes on
     Hold,
     /// Start sending again after a hold or a restore
@@ -119,6 +125,8 @@ fn run(command: Command, options: &Options) -> Result<()> {
         Command::CatchUp(args) => catch_up::run(args, options),
         Command::Portal(args) => portal::run(args, options),
         Command::Key(command) => key::run(command, options),
+        Command::Import(args) => import::run(args, options),
+        Command::Export(args) => export::run(args, options),
         Command::Hold => status::set_hold(true, options),
         Command::Resume => status::set_hold(false, options),
         Command::Listen(args) => listen::run(args, options),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 
 const ENV_PREFIX: &str = "REDIAL_";
 /// Variables of the command line itself.
-const NOT_SETTINGS: [&str; 3] = ["CONFIG", "URL", "TOKEN"];
+const NOT_SETTINGS: [&str; 4] = ["CONFIG", "URL", "TOKEN", "FROM_TOKEN"];
 
 struct Given {
     /// The key's last part, in the letter case that it was given in.

@@ -129,6 +129,11 @@ impl Identity {
         Ok(Identity { pem: text.trim().into(), subject: facts.subject, expires_at: facts.expires_at })
     }
 
+    /// With the private key.
+    pub fn as_pem(&self) -> &str {
+        &self.pem
+    }
+
     pub fn certified_key(&self) -> Result<CertifiedKey, String> {
         load_identity(&self.pem).map(|(key, _)| key)
     }

@@ -121,6 +121,9 @@ pub struct EndpointOptions {
     /// The name of a signature scheme in the settings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheme: Option<String>,
+    /// An import paused it, so a later import may turn it on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_cut_over: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filter: Option<Filter>,
     pub kind: EndpointKind,

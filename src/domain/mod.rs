@@ -47,6 +47,7 @@ pub mod oauth;
 pub mod outage;
 pub mod page;
 pub mod receipt;
+pub mod record;
 pub mod retry;
 pub mod scheme;
 pub mod secret;

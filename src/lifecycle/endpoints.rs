@@ -49,6 +49,7 @@ pub fn turn_on(tx: &mut Tx, endpoint: &mut Endpoint, actor: &str) -> Result<()> 
         return Ok(());
     }
     endpoint.state = EndpointState::On;
+    endpoint.profile.options.awaits_cut_over = false;
     endpoint.streak = Streak::default();
     record(tx, endpoint, ActivityType::EndpointEnabled, actor)
 }

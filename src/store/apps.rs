@@ -93,8 +93,8 @@ impl Tx<'_> {
                updated_at_ms, source_id)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
              ON CONFLICT (id) DO UPDATE SET
-               (uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms, updated_at_ms)
-               = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+               (uid, name, throttle_per_s, metadata, admin_emails, api_access, expired_through_ms, updated_at_ms,
+                source_id) = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
             (
                 app.id,
                 &profile.uid,

@@ -1,5 +1,7 @@
 //! Endpoints and their streaks.
 
+use std::collections::HashMap;
+
 use rusqlite::Row;
 
 use super::columns::{Columns, Json};
@@ -84,6 +86,19 @@ impl Db {
         let source_id =
             self.first("SELECT source_id FROM endpoint WHERE id = ?", [id], |row| row.get::<_, Option<_>>(0))?;
         Ok(source_id.flatten().unwrap_or_else(|| id.to_string()))
+    }
+
+    pub fn count_endpoints(&self, app_id: AppId) -> Result<usize> {
+        self.value("SELECT count(*) FROM endpoint WHERE app_id = ? AND state IN ('on', 'paused', 'off')", [app_id])
+    }
+
+    pub fn endpoints_by_url(&self, app_id: AppId) -> Result<HashMap<String, Vec<EndpointId>>> {
+        let sql = "SELECT url, id FROM endpoint WHERE app_id = ? AND state IN ('on', 'paused', 'off')";
+        let mut by_url = HashMap::<_, Vec<_>>::new();
+        for (url, id) in self.all(sql, [app_id], |row| row.try_into())? {
+            by_url.entry(url).or_default().push(id);
+        }
+        Ok(by_url)
     }
 
     pub fn schemes_in_use(&self) -> Result<Vec<String>> {

@@ -25,6 +25,7 @@ mod leaks;
 mod lost_files;
 mod mail;
 mod model;
+mod moving_in;
 mod oauth;
 mod order;
 mod pages;

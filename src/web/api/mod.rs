@@ -25,6 +25,7 @@ mod sdk;
 mod search;
 mod spelling;
 mod tasks;
+mod transfer;
 mod two_names;
 
 use self::call::Call;

@@ -99,7 +99,8 @@ fn query_parameter(name: &str, generator: &mut SchemaGenerator) -> Value {
         "limit" => json!({ "type": "integer", "minimum": 1, "maximum": MAX_LIMIT }),
         "order" => json!({ "enum": ["ascending", "descending"] }),
         "before" | "after" | "since" | "until" => json!({ "type": "string", "format": "date-time" }),
-        "with_content" | "with_msg" | "get_if_exists" | "include_archived" | "expunge" | "expanded_statuses" => {
+        "with_content" | "with_msg" | "with_secrets" | "get_if_exists" | "include_archived" | "expunge"
+        | "expanded_statuses" => {
             json!({ "type": "boolean" })
         }
         "event_types" => json!({ "type": "array", "items": { "type": "string" } }),

@@ -9,7 +9,7 @@ use super::route::{Access, Handler, Route};
 use super::sdk::SdkVersion;
 use super::{
     admin, apps, auth, deliveries, endpoint_connection, endpoint_secrets, endpoints, event_types, events, metrics,
-    openapi, order, publish, replays, tasks,
+    openapi, order, publish, replays, tasks, transfer,
 };
 use crate::domain::error::Result;
 use crate::web::class::Class;
@@ -215,6 +215,10 @@ fn operator_routes() -> Vec<Route> {
         route("DELETE /admin/hold", Admin, resume, "Resume sending").gives_plain(204),
         route("POST /admin/backup", Admin, backup, "Take a backup into backup.dir")
             .class(Class::Backup).gives::<BackupOut>(201),
+        route("GET /admin/export", Admin, transfer::export, "Get a part of all that is configured")
+            .class(Class::Search).query("iterator with_secrets").gives::<transfer::ExportOut>(200),
+        route("POST /admin/import", Admin, transfer::import, "Create or update what records describe")
+            .class(Class::Batch).takes::<transfer::ImportIn>().gives::<transfer::ImportOut>(200),
         route("GET /admin/key", Admin, list_keys, "List API keys").gives::<List<KeyOut>>(200),
         route("POST /admin/key", Admin, create_key, "Create an API key").takes::<KeyIn>().gives::<KeyOut>(201),
         route("DELETE /admin/key/{key}", Admin, revoke_key, "Revoke an API key").gives_plain(204),

@@ -1,0 +1,119 @@
+//! An endpoint's record, taken in.
+
+use std::collections::hash_map::Entry;
+
+use super::{Fields, Import, laid_over, source_id, text};
+use crate::actions::endpoints::{self, Draft};
+use crate::domain::address;
+use crate::domain::certificates::{Identity, Trusted};
+use crate::domain::endpoint::{Endpoint, EndpointState, Subscription};
+use crate::domain::error::{Error, Result};
+use crate::domain::filter::Filter;
+use crate::domain::ids::{AppId, EndpointId};
+use crate::domain::oauth::OAuth;
+use crate::domain::record::{Effect, EndpointRecord, Outcome};
+use crate::domain::secret::Secret;
+use crate::domain::signature::Secrets;
+use crate::store::Tx;
+
+impl Import {
+    pub(super) fn endpoint(&mut self, tx: &mut Tx, app_id: AppId, fields: Fields) -> Result<Outcome> {
+        let id = source_id(&fields, EndpointId::PREFIX)?;
+        let existing = match id.as_deref().or(text(&fields, "uid")) {
+            Some(name) => tx.find_endpoint(app_id, name)?,
+            None => self.find_by_url(tx, app_id, text(&fields, "url").unwrap_or_default())?,
+        };
+        let has_chosen_scheme = fields.contains_key("signatureScheme");
+        let states_disabled = fields.contains_key("disabled");
+        let stored = existing.clone().map(|endpoint| EndpointRecord::of(endpoint, tx.now)).unwrap_or_default();
+        let mut record = laid_over(&EndpointRecord { keys: None, ..stored }, fields)?;
+        let is_disabled = states_disabled && record.disabled;
+        let withheld = std::mem::take(&mut record.withheld);
+        let mut draft = existing.as_ref().map(Draft::of).unwrap_or_default();
+        fill_in(&mut draft, record, tx, app_id)?;
+
+        let lack = (!withheld.is_empty()).then(|| format!("It is paused, because it lacks {}.", withheld.join(", ")));
+        let must_wait = self.paused || lack.is_some();
+        let Some(endpoint) = existing else {
+            let has_key = draft.secret.is_some() || draft.secrets.is_some();
+            let new_key = (!has_key).then(|| "It has a new signing secret, since none was given.".into());
+            draft.profile.options.awaits_cut_over = must_wait && !is_disabled;
+            let paused = Some(must_wait || is_disabled);
+            endpoints::create(tx, app_id, Draft { paused, has_chosen_scheme, source_id: id, ..draft }, &self.actor)?;
+            return Ok(Outcome { note: lack.or(new_key), ..Effect::Created.into() });
+        };
+
+        // An import ends only a pause of its own making, never a customer's.
+        let is_waiting = endpoint.profile.options.awaits_cut_over;
+        draft.paused = if is_disabled { Some(true) } else { (is_waiting && !must_wait).then_some(false) };
+        draft.profile.options.awaits_cut_over &= !is_disabled;
+        // The old keys here stay, so a changed one comes by a rotation.
+        draft.secret = draft.secret.or(draft.secrets.take().map(|secrets| secrets.current));
+        let after = endpoints::update(tx, endpoint.clone(), draft, &self.actor)?;
+        let is_same = after.state == endpoint.state
+            && after.profile == endpoint.profile
+            && after.credentials == endpoint.credentials;
+        let effect = if is_same { Effect::Unchanged } else { Effect::Updated };
+        Ok(Outcome { note: lack.filter(|_| after.state != EndpointState::On), ..effect.into() })
+    }
+
+    fn find_by_url(&mut self, tx: &Tx, app_id: AppId, url: &str) -> Result<Option<Endpoint>> {
+        let url = checked_url("url", tx, app_id, url)?;
+        let by_url = match self.endpoints_by_url.entry(app_id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(tx.endpoints_by_url(app_id)?),
+        };
+        match by_url.get(&url).map(Vec::as_slice).unwrap_or_default() {
+            [] => Ok(None),
+            [only] => tx.any_endpoint(*only),
+            _ => Err(Error::invalid("url", "Several endpoints of this app have this URL. Give the id of one.")),
+        }
+    }
+}
+
+/// No name is looked up: thousands would take too long, some are dead, and every connection is checked anyway.
+fn checked_url(field: &str, tx: &Tx, app_id: AppId, text: &str) -> Result<String> {
+    let url = tx.config.network.policy(app_id).check_url(text).map_err(|why| Error::invalid(field, why))?;
+    Ok(address::as_typed(&url, text))
+}
+
+fn fill_in(draft: &mut Draft, record: EndpointRecord, tx: &Tx, app_id: AppId) -> Result<()> {
+    let invalid = |field| move |why: String| Error::invalid(field, why);
+    let profile = &mut draft.profile;
+    if profile.url.is_empty() || record.url != profile.url {
+        profile.url = checked_url("url", tx, app_id, &record.url)?;
+    }
+    profile.uid = record.uid;
+    profile.subscription = Subscription { event_types: record.event_types, channels: record.channels };
+    let options = &mut profile.options;
+    options.description = record.description;
+    options.throttle_per_s = record.throttle_rate;
+    options.metadata = record.metadata;
+    options.created_by = record.created_by;
+    options.timeout_s = record.timeout_seconds;
+    options.scheme = record.signature_scheme;
+    options.ordered = record.ordered;
+    // One that means the same keeps the layout that it was typed in.
+    if record.filter != options.filter.as_ref().map(|filter| serde_json::to_value(filter.as_json())).transpose()? {
+        options.filter = record.filter.map(|filter| Filter::parse(&filter.to_string())).transpose()?;
+    }
+    options.trusted = record.ca.as_deref().map(Trusted::parse).transpose().map_err(invalid("ca"))?;
+
+    let credentials = &mut draft.credentials;
+    record.headers.iter().try_for_each(|(name, value)| credentials.headers.set(name, value, &tx.config.headers))?;
+    credentials.identity = record.identity.as_deref().map(Identity::parse).transpose().map_err(invalid("identity"))?;
+    let checked = |oauth: OAuth| {
+        OAuth { token_url: checked_url("tokenUrl", tx, app_id, &oauth.token_url)?, ..oauth }.checked(None)
+    };
+    let oauth = record.oauth.map(OAuth::from).map(checked).transpose().map_err(|error| error.within(&["oauth"]))?;
+    credentials.oauth = oauth.map(Box::new);
+
+    match (record.keys, record.secret, record.secret_text) {
+        (None, None, None) => {}
+        (Some(keys), None, None) => draft.secrets = Some(Secrets::with_old(keys.current, keys.old)?),
+        (None, Some(secret), None) => draft.secret = Some(secret.parse().map_err(invalid("secret"))?),
+        (None, None, Some(text)) => draft.secret = Some(Secret::from_text(&text).map_err(invalid("secretText"))?),
+        _ => return Err(Error::invalid("secret", "Give only one of a secret, its text, and keys.")),
+    }
+    Ok(())
+}

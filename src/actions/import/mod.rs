@@ -1,0 +1,112 @@
+//! Takes records in. Each finds what it describes, or creates it, so a second run makes no twins. Nothing is deleted.
+//!
+//! A record is checked whole before it writes, so one that is refused leaves nothing behind.
+
+mod endpoint;
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{apps, event_types};
+use crate::domain::app::AppProfile;
+use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::event::EventType;
+use crate::domain::ids::{AppId, EndpointId};
+use crate::domain::names;
+use crate::domain::record::{AppRecord, Effect, EventTypeRecord, Kind, Outcome};
+use crate::store::Tx;
+
+pub type Fields = Map<String, Value>;
+
+pub struct Import {
+    /// New endpoints arrive paused.
+    paused: bool,
+    actor: String,
+    /// For records that name an endpoint by its URL alone. Read once for each app.
+    endpoints_by_url: HashMap<AppId, HashMap<String, Vec<EndpointId>>>,
+}
+
+impl Import {
+    pub fn new(paused: bool, actor: String) -> Import {
+        Import { paused, actor, endpoints_by_url: HashMap::new() }
+    }
+
+    pub fn take(&mut self, tx: &mut Tx, kind: Kind, fields: Fields) -> Result<Outcome> {
+        let outcome = match kind {
+            Kind::EventType => event_type(tx, fields).map(Outcome::from),
+            Kind::App => self.app(tx, fields),
+            Kind::Endpoint => tx
+                .find_app(text(&fields, "app").unwrap_or_default())?
+                .ok_or_else(|| Error::invalid("app", "There is no such app, here or in the import."))
+                .and_then(|app| self.endpoint(tx, app.id, fields)),
+            Kind::OperationalEndpoint => self.endpoint(tx, AppId::OPERATIONAL, fields),
+        };
+        match outcome {
+            Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Conflict | ErrorKind::RateLimited) => {
+                Ok(Outcome { field: error.field.first().cloned(), note: Some(error.detail), ..Effect::Refused.into() })
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn app(&self, tx: &mut Tx, fields: Fields) -> Result<Outcome> {
+        let id = source_id(&fields, AppId::PREFIX)?;
+        let uid = text(&fields, "uid");
+        let name = id.as_deref().or(uid).ok_or_else(|| Error::invalid("uid", "Give the app an id or a uid."))?;
+        let existing = match (tx.find_app(name)?, uid) {
+            // One that was made here ahead of the import takes the source's id as well.
+            (None, Some(uid)) => tx.find_app(uid)?.filter(|app| app.source_id.is_none()).map(|app| (app, id.clone())),
+            (found, _) => found.map(|app| (app, None)),
+        };
+        let base = existing.as_ref().map_or_else(|| AppProfile::named(name), |(app, _)| app.profile.clone());
+        let profile = laid_over(&AppRecord::of(None, base), fields)?.into_profile().checked()?;
+        let (app, effect) = match existing {
+            None => (apps::create_with_id(tx, id, profile)?, Effect::Created),
+            Some((app, None)) if app.profile == profile => (app, Effect::Unchanged),
+            Some((mut app, new_id)) => {
+                app.source_id = app.source_id.or(new_id);
+                (apps::update(tx, app, profile, &self.actor)?, Effect::Updated)
+            }
+        };
+        let room = tx.config.limits.endpoints_per_app.saturating_sub(tx.count_endpoints(app.id)?);
+        Ok(Outcome { room: Some(room), ..effect.into() })
+    }
+}
+
+fn event_type(tx: &mut Tx, fields: Fields) -> Result<Effect> {
+    let existing = tx.find_event_type(text(&fields, "name").unwrap_or_default())?;
+    let base = existing.clone().map(EventTypeRecord::from).unwrap_or_default();
+    let record = laid_over(&base, fields)?;
+    if existing.is_some() && record == base {
+        return Ok(Effect::Unchanged);
+    }
+    let effect = if existing.is_some() { Effect::Updated } else { Effect::Created };
+    let EventTypeRecord { name, description, archived, deprecated, group_name, schemas } = record;
+    let stored = existing.unwrap_or_else(|| EventType::blank(&name, tx.now));
+    event_types::save(tx, EventType { description, archived, deprecated, group_name, schemas, ..stored })?;
+    Ok(effect)
+}
+
+fn text<'a>(fields: &'a Fields, name: &str) -> Option<&'a str> {
+    fields.get(name)?.as_str()
+}
+
+fn source_id(fields: &Fields, prefix: &str) -> Result<Option<String>> {
+    let Some(id) = text(fields, "id") else { return Ok(None) };
+    names::check_name("id", id)?;
+    if !id.starts_with(prefix) {
+        return Err(Error::invalid("id", format!("An id starts with {prefix}. Give any other name as the uid.")));
+    }
+    Ok(Some(id.into()))
+}
+
+/// `base` with the given fields in place of its own.
+fn laid_over<Record: Serialize + DeserializeOwned>(base: &Record, fields: Fields) -> Result<Record> {
+    let mut merged = serde_json::to_value(base)?;
+    fields.into_iter().for_each(|(name, value)| merged[name] = value);
+    serde_path_to_error::deserialize(merged)
+        .map_err(|error| Error::invalid(&error.path().to_string(), format!("{:.300}", error.inner().to_string())))
+}

@@ -1,0 +1,228 @@
+//! What `export` writes and `import` reads: one configured thing to a record.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::app::{App, AppProfile};
+use super::endpoint::{Endpoint, EndpointState};
+use super::event::EventType;
+use super::headers::is_sensitive;
+use super::names::Metadata;
+use super::oauth::{AuthMethod, OAuth};
+use super::secret::Secret;
+use super::time::Time;
+
+word_enum!(
+    /// In the order in which they are imported, so that the operator's endpoints hear nothing of the import itself.
+    Kind { EventType = "eventType", App = "app", Endpoint = "endpoint", OperationalEndpoint = "operationalEndpoint" }
+);
+
+/// On import, a field that is left out keeps the value that it has.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Record {
+    EventType(EventTypeRecord),
+    App(AppRecord),
+    Endpoint(Box<EndpointRecord>),
+    OperationalEndpoint(Box<EndpointRecord>),
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct EventTypeRecord {
+    pub name: String,
+    pub description: String,
+    pub archived: bool,
+    pub deprecated: bool,
+    pub group_name: Option<String>,
+    pub schemas: Option<Value>,
+}
+
+impl From<EventType> for EventTypeRecord {
+    fn from(EventType { name, description, archived, deprecated, group_name, schemas, .. }: EventType) -> Self {
+        EventTypeRecord { name, description, archived, deprecated, group_name, schemas }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AppRecord {
+    pub id: Option<String>,
+    pub uid: Option<String>,
+    pub name: String,
+    pub throttle_rate: Option<u32>,
+    pub metadata: Metadata,
+    pub admin_emails: Vec<String>,
+    pub api_access: bool,
+}
+
+impl AppRecord {
+    pub fn of(id: Option<String>, profile: AppProfile) -> AppRecord {
+        let AppProfile { uid, name, throttle_per_s, metadata, admin_emails, api_access } = profile;
+        AppRecord { id, uid, name, throttle_rate: throttle_per_s, metadata, admin_emails, api_access }
+    }
+
+    pub fn into_profile(self) -> AppProfile {
+        let AppRecord { uid, name, throttle_rate, metadata, admin_emails, api_access, .. } = self;
+        AppProfile { uid, name, throttle_per_s: throttle_rate, metadata, admin_emails, api_access }
+    }
+}
+
+impl From<App> for AppRecord {
+    fn from(app: App) -> AppRecord {
+        AppRecord::of(Some(app.public_id()), app.profile)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct EndpointRecord {
+    /// Its app's id or uid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
+    pub id: Option<String>,
+    pub uid: Option<String>,
+    pub url: String,
+    pub description: String,
+    pub disabled: bool,
+    pub event_types: Option<Vec<String>>,
+    pub channels: Option<Vec<String>>,
+    pub throttle_rate: Option<u32>,
+    pub metadata: Metadata,
+    pub created_by: Option<String>,
+    pub timeout_seconds: Option<u32>,
+    pub signature_scheme: Option<String>,
+    pub filter: Option<Value>,
+    pub ordered: bool,
+    /// An import adds these to those that the endpoint has.
+    pub headers: BTreeMap<String, String>,
+    pub ca: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<Keys>,
+    /// On import, in place of `keys`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
+    /// Likewise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oauth: Option<OAuthRecord>,
+    /// The client certificate and its key, in PEM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+    /// What the endpoint has and this record lacks, in words. With any, a new endpoint arrives paused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<String>,
+}
+
+/// Each is a `whsec_` or `whsk_` string, or `{"text": ...}`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Keys {
+    #[schemars(with = "Value")]
+    pub current: Secret,
+    /// Oldest first, each with the end of its grace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<Value>")]
+    pub old: Vec<(Secret, Time)>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct OAuthRecord {
+    token_url: String,
+    auth_method: AuthMethod,
+    client_id: String,
+    client_secret: String,
+    scopes: Vec<String>,
+    extra_params: BTreeMap<String, String>,
+}
+
+impl From<OAuth> for OAuthRecord {
+    fn from(OAuth { token_url, auth_method, client_id, client_secret, scopes, extra_params }: OAuth) -> Self {
+        OAuthRecord { token_url, auth_method, client_id, client_secret, scopes, extra_params }
+    }
+}
+
+impl From<OAuthRecord> for OAuth {
+    fn from(
+        OAuthRecord { token_url, auth_method, client_id, client_secret, scopes, extra_params }: OAuthRecord,
+    ) -> Self {
+        OAuth { token_url, auth_method, client_id, client_secret, scopes, extra_params }
+    }
+}
+
+/// The words for what a record can lack.
+pub mod withheld {
+    pub const SECRET: &str = "its signing key";
+    pub const OAUTH: &str = "its OAuth client";
+    pub const IDENTITY: &str = "its client certificate";
+
+    pub fn header(name: &str) -> String {
+        format!("the header {name}")
+    }
+}
+
+impl EndpointRecord {
+    /// With every credential.
+    pub fn of(endpoint: Endpoint, now: Time) -> EndpointRecord {
+        let id = Some(endpoint.public_id());
+        let Endpoint { profile, credentials, state, .. } = endpoint;
+        let options = profile.options;
+        let old = credentials.secrets.in_grace(now).map(|(key, until)| (key.clone(), until)).collect();
+        EndpointRecord {
+            id,
+            uid: profile.uid,
+            url: profile.url,
+            description: options.description,
+            disabled: state != EndpointState::On,
+            event_types: profile.subscription.event_types,
+            channels: profile.subscription.channels,
+            throttle_rate: options.throttle_per_s,
+            metadata: options.metadata,
+            created_by: options.created_by,
+            timeout_seconds: options.timeout_s,
+            signature_scheme: options.scheme,
+            filter: options.filter.and_then(|filter| serde_json::to_value(filter.as_json()).ok()),
+            ordered: options.ordered,
+            headers: credentials.headers.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            ca: options.trusted.map(|trusted| trusted.as_pem().into()),
+            keys: Some(Keys { current: credentials.secrets.current, old }),
+            oauth: credentials.oauth.map(|oauth| (*oauth).into()),
+            identity: credentials.identity.map(|identity| identity.as_pem().into()),
+            ..EndpointRecord::default()
+        }
+    }
+
+    pub fn without_secrets(mut self) -> EndpointRecord {
+        self.withheld.extend(self.keys.take().map(|_| withheld::SECRET.into()));
+        self.withheld.extend(self.oauth.take().map(|_| withheld::OAUTH.into()));
+        self.withheld.extend(self.identity.take().map(|_| withheld::IDENTITY.into()));
+        let hidden = self.headers.extract_if(.., |name, _| is_sensitive(name));
+        self.withheld.extend(hidden.map(|(name, _)| withheld::header(&name)));
+        self
+    }
+}
+
+word_enum!(Effect { Created = "created", Updated = "updated", Unchanged = "unchanged", Refused = "refused" });
+
+/// What became of one record.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Outcome {
+    pub effect: Effect,
+    /// The field for which it was refused.
+    pub field: Option<String>,
+    /// Why it was refused, or what the operator has left to do.
+    pub note: Option<String>,
+    /// How many more endpoints an app may get.
+    pub room: Option<usize>,
+}
+
+impl From<Effect> for Outcome {
+    fn from(effect: Effect) -> Outcome {
+        Outcome { effect, field: None, note: None, room: None }
+    }
+}

@@ -1,0 +1,81 @@
+//! Export and import, which `redial export` and `redial import` drive.
+
+use std::collections::HashMap;
+use std::sync::mpsc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::call::Call;
+use crate::actions::export;
+use crate::actions::import::{Fields, Import};
+use crate::domain::error::{Error, Result};
+use crate::domain::ids::AppId;
+use crate::domain::record::{Kind, Outcome, Record};
+use crate::store::Bulk;
+use crate::web::http::Response;
+
+/// They share one commit, for which publishing waits.
+const MAX_RECORDS: usize = 250;
+
+#[derive(Serialize, JsonSchema)]
+pub struct ExportOut {
+    data: Vec<Record>,
+    done: bool,
+    /// Pass it as `iterator` for the next part.
+    iterator: Option<AppId>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ImportIn {
+    /// At most 250, each app before its endpoints.
+    #[schemars(with = "Vec<Record>")]
+    records: Vec<HashMap<Kind, Fields>>,
+    /// Says what would happen, and changes nothing.
+    dry_run: Option<bool>,
+    /// New endpoints arrive paused.
+    paused: Option<bool>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ImportOut {
+    /// One for each record.
+    data: Vec<Outcome>,
+    /// Whether the settings add `svix-id`, `svix-timestamp` and `svix-signature`.
+    sends_svix_headers: bool,
+}
+
+pub fn export(call: &Call) -> Result<Response> {
+    let after = call.query().get("iterator")?;
+    let with_secrets = call.query().flag("with_secrets", false)?;
+    let (data, iterator) = call.read(|db, _| export::part(db, after, with_secrets, call.engine.clock.now()))?;
+    Response::json(200, &ExportOut { data, done: iterator.is_none(), iterator })
+}
+
+pub fn import(call: &Call) -> Result<Response> {
+    let ImportIn { records, dry_run, paused } = call.body()?;
+    if records.len() > MAX_RECORDS || records.iter().any(|record| record.len() != 1) {
+        return Err(Error::invalid("records", format!("Give at most {MAX_RECORDS} records, each of one kind.")));
+    }
+    let mut import = Import::new(paused.unwrap_or(false), call.scope.actor());
+    let (report, rehearsal) = mpsc::channel();
+    let written = call.engine.store.write_as(Bulk::Bulky, move |tx| {
+        let records = records.into_iter().flatten();
+        let outcomes = records.map(|(kind, fields)| import.take(tx, kind, fields)).collect::<Result<Vec<_>>>()?;
+        if dry_run != Some(true) {
+            return Ok(outcomes);
+        }
+        // A dry run is the real thing, undone by an error.
+        report.send(outcomes).ok();
+        Err(Error::conflict("This was a dry run."))
+    });
+    let data = written.or_else(|error| rehearsal.try_recv().map_err(|_| error))?;
+    let rules = &call.engine.config.headers;
+    let sends_svix_headers =
+        [(&rules.id, "svix-id"), (&rules.timestamp, "svix-timestamp"), (&rules.signature, "svix-signature")]
+            .iter()
+            .all(|(added, name)| added.iter().any(|each| each.name == *name));
+    Response::json(200, &ImportOut { data, sends_svix_headers })
+}

@@ -1,0 +1,88 @@
+//! Importing a table of endpoints.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::schemes::{SCHEMES, hex_mac};
+use crate::support::*;
+
+const CLEAN: &str = "app,app name,url,secret text,scheme,event types,description,emails\n\
+    acme,Acme,http://127.0.0.1:1/a,s3cret,single,\"order.paid, user.*\",\"One, two\",a@acme.test\n\
+    acme,,http://127.0.0.1:1/b,other,,,,b@acme.test\n";
+
+pub fn import(redial: &Redial, content: impl AsRef<[u8]>, flags: &[&str]) -> Ran {
+    fs::write(redial.home.path("input"), content).unwrap();
+    redial.cli(&[&["import", "input"], flags].concat())
+}
+
+fn counts(ran: Ran, effect: &str) -> Value {
+    let report = ran.json();
+    json!([report["counts"]["app"][effect], report["counts"]["endpoint"][effect]])
+}
+
+#[test]
+fn a_table_arrives_once_and_its_endpoints_sign_as_before() {
+    let redial = Redial::start(SCHEMES);
+    let receiver = Receiver::start();
+    let table = CLEAN.replace("http://127.0.0.1:1/a", &receiver.url("/a")).replace("other,,", "other,,none.at.all");
+    assert_eq!(counts(import(&redial, &table, &["--json", "--dry-run"]), "created"), json!([1, 2]));
+    assert!(redial.list("/app").is_empty());
+
+    import(&redial, &table, &["--paused"]).ok();
+    assert_eq!(redial.field("/app/acme", "adminEmails"), json!(["a@acme.test", "b@acme.test"]));
+    let states = || column(&redial.list("/app/acme/endpoint?order=ascending"), "state");
+    assert_eq!(states(), json!(["paused", "paused"]));
+    assert_eq!(counts(import(&redial, &table, &["--json"]), "updated"), json!([0, 2]));
+    redial.publish("acme");
+    assert_eq!(receiver.await_requests(1)[0].header("x-sig").unwrap(), hex_mac("s3cret", r#"{"n":1}"#));
+
+    // Neither a customer's pause nor what the table does not speak of is undone.
+    let first = format!("/app/acme/endpoint/{}", text(&redial.list("/app/acme/endpoint?order=ascending")[0]["id"]));
+    redial.patch(&first, json!({ "disabled": true, "throttleRate": 5, "headers": { "X-Key": "k" } })).expect(200);
+    assert_eq!(counts(import(&redial, &table, &["--json"]), "unchanged"), json!([1, 2]));
+    assert_eq!(states(), json!(["paused", "on"]));
+}
+
+#[test]
+fn a_table_means_the_same_however_it_was_saved() {
+    let redial = Redial::start(SCHEMES);
+    import(&redial, CLEAN, &[]).ok();
+    let by_semicolons = "sep=;\r\nEndpoints\r\n\r\nAPP;App_Name;URL;secretText;Scheme;event_type;Description;Email;\r\n\
+        acme ; Acme;http://127.0.0.1:1/a ;s3cret;single;{order.paid,user.*};One, two;a@acme.test;\r\n;;;;;;;;\r\n\
+        acme;NULL;HTTP://127.0.0.1:1/b;other;\\N;NULL;;\"[\"\"b@acme.test\"\"]\";";
+    for saved in [format!("\u{feff}{CLEAN}\n\n"), CLEAN.replace('\n', "\r"), by_semicolons.into()] {
+        assert_eq!(counts(import(&redial, &saved, &["--json"]), "unchanged"), json!([1, 2]), "{saved}");
+    }
+}
+
+#[test]
+fn a_bad_table_names_the_row_and_column_and_changes_nothing() {
+    let redial = Redial::start(&format!("limits.endpoints_per_app = 150\n{SCHEMES}"));
+    let with_row = |row: &str| format!("{CLEAN}\n{row}\n");
+    let many: String = (0..151).map(|n| format!("big,http://127.0.0.1:1/{n}\n")).collect();
+    for (table, words) in [
+        (with_row("b,,ftp://127.0.0.1/,,,,,"), "row 5, column \"url\""),
+        (with_row("b,,http://127.0.0.1:1/,,stripe,,,"), "row 5, column \"scheme\": There is no scheme"),
+        (with_row("b,,http://127.0.0.1:1/,,,a/b,,"), "row 5, column \"event types\""),
+        (with_row("b,,http://127.0.0.1:1/,,,{},,"), "row 5, column \"event types\": an empty list"),
+        (with_row("b,,http://127.0.0.1:1/,x ,,,,"), "row 5, column \"secret text\""),
+        (with_row("1.2E+11,,http://127.0.0.1:1/,,,,,"), "row 5, column \"app\": a spreadsheet"),
+        (with_row("b c,,http://127.0.0.1:1/,,,,,"), "row 5, column \"app\""),
+        (with_row("b,,http://127.0.0.1:1/,,,,,nobody"), "row 5, column \"emails\""),
+        (with_row("b,,http://127.0.0.1:1/"), "row 5, column \"secret text\": the row ends"),
+        (with_row("b,,http://127.0.0.1:1/,,,a,b,c,d"), "row 5, column 9"),
+        (with_row("b,,http://127.0.0.1:1/,,,,,\"a@b.test\nc,,http://127.0.0.1:1/,,,,,"), "row 5 opens a quote"),
+        (with_row("acme,Other,http://127.0.0.1:1/,,,,,"), "row 5, column \"app name\""),
+        (with_row("acme,,http://127.0.0.1:1/a,,,,,"), "row 5 has the same url as row 2"),
+        (CLEAN.replace("secret text", "secret"), "row 2, column \"secret\": without whsec_"),
+        (CLEAN.replace("event types", "events"), "row 1, column \"events\""),
+        (format!("app,url\n{many}"), "row 152: The app would pass limits.endpoints_per_app"),
+        ("{\"app\": {\"uid\": \"a\"}}\n\n{\"app\": {\"uid\": \"b\", \"nme\": 1}}".into(), "line 3, field nme"),
+        ("{\"app\": {\"uid\": \"a\"}}\n{\"app\": {\"ui".into(), "line 2 is not a record"),
+    ] {
+        import(&redial, table, &[]).fails_with(words);
+    }
+    import(&redial, b"app,url\nM\xfcller,x", &[]).fails_with("not UTF-8");
+    assert!(redial.list("/app").is_empty());
+}

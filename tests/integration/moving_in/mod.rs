@@ -1,0 +1,5 @@
+//! What a team with existing customers needs.
+
+mod files;
+mod round_trip;
+pub mod schemes;

@@ -1,0 +1,113 @@
+//! An export, imported elsewhere. `tests/system/test_moving_in.py` imports from a stand-in for Svix.
+
+use serde_json::json;
+
+use super::files::import;
+use super::schemes::SCHEMES;
+use crate::support::*;
+
+const APP: &str = "app_1srOrx2ZWZBpBUvZwXKQmoEYga2";
+const ENDPOINT: &str = "ep_1srOrx2ZWZBpBUvZwXKQmoEYga2";
+
+fn furnished() -> Redial {
+    let redial = Redial::start(SCHEMES);
+    let url = "http://127.0.0.1:1/";
+    let schemas = json!({ "1": { "type": "object", "examples": [{ "z": 1, "a": 2 }] } });
+    redial.post("/event-type", json!({ "name": "a.b", "description": "é\n", "schemas": schemas })).expect(201);
+    redial.post("/event-type", json!({ "name": "old", "description": "", "archived": true })).expect(201);
+    let app = json!({ "name": "Acme", "metadata": { "k": "v" }, "adminEmails": ["a@b.test"], "apiAccess": false });
+    redial.put("/app/acme", app).expect(201);
+    let full = json!({
+        "url": url, "description": "d", "eventTypes": ["a.*"], "channels": ["c"], "throttleRate": 3,
+        "timeoutSeconds": 7, "headers": { "X-Env": "prod", "Authorization": "MARK-header" }, "ordered": true,
+        "filter": { "data": { "n": { "$gt": 9_007_199_254_740_993_u64 } } },
+        "signatureScheme": "legacy", "secretText": "MARK-text", "createdBy": "c@d.test", "metadata": { "m": "1" },
+    });
+    redial.put("/app/acme/endpoint/full", full).expect(201);
+    redial.post("/app/acme/endpoint/full/secret/rotate", json!({ "keyText": "MARK-next" })).expect(200);
+    let oauth = json!({ "tokenUrl": url, "clientId": "id", "clientSecret": "MARK-oauth" });
+    redial.put("/app/acme/endpoint/full/oauth", oauth).expect(204);
+    let own = rcgen::generate_simple_self_signed(["client.test".to_string()]).unwrap();
+    let identity = own.cert.pem() + &own.signing_key.serialize_pem();
+    redial.put("/app/acme/endpoint/full/mtls", json!({ "identity": identity })).expect(204);
+    redial.put("/app/acme/endpoint/full/ca", json!({ "cert": own.cert.pem() })).expect(204);
+    redial.put("/app/acme/endpoint/text", json!({ "url": url, "secretText": "MARK-plain" })).expect(201);
+    let bare = redial.endpoint_with("b", json!({ "url": url, "disabled": true, "secret": "A".repeat(32) }));
+    redial.patch(&bare, json!({ "signatureScheme": "single" })).expect(200);
+    redial.post("/operational-webhook/endpoint", json!({ "url": url })).expect(201);
+    redial
+}
+
+#[test]
+fn an_export_imported_into_an_empty_server_exports_the_same() {
+    let first = furnished();
+    let many: String = (0..1100).map(|n| format!("app{},http://127.0.0.1:1/{n}\n", n / 4)).collect();
+    let operational = first.list("/operational-webhook/endpoint").remove(0);
+    first.set_paused(&format!("/operational-webhook/endpoint/{}", text(&operational["id"])), true);
+    import(&first, format!("app,url\n{many}"), &[]).ok();
+    let export = first.cli(&["export", "--with-secrets"]).ok();
+    assert_eq!(export.lines().count(), 2 + 2 + 3 + 1 + 275 + 1100);
+    assert!(
+        ["MARK-header", "MARK-text", "MARK-next", "MARK-oauth", "PRIVATE KEY"].iter().all(|each| export.contains(each))
+    );
+
+    // Its own defaults must not touch what the export states.
+    let second = Redial::start(&format!("signing.default_scheme = 'single'\n{SCHEMES}"));
+    for _ in 0..2 {
+        import(&second, &export, &[]).ok();
+        assert!(second.cli(&["export", "--with-secrets"]).ok() == export);
+    }
+}
+
+#[test]
+fn what_lacks_a_credential_arrives_paused_and_is_named() {
+    let first = furnished();
+    let export = first.cli(&["export"]).ok();
+    assert!(
+        export.contains("X-Env") && !["MARK", "PRIVATE", "whsec_", "AAAAAAAA"].iter().any(|each| export.contains(each))
+    );
+    assert_eq!(import(&first, &export, &["--json"]).json()["counts"]["endpoint"]["unchanged"], 3);
+
+    let from_file = Redial::start(SCHEMES);
+    let lacks = "its OAuth client, its client certificate, the header Authorization";
+    for _ in 0..2 {
+        assert!(import(&from_file, &export, &[]).ok().contains(&format!("lacks its signing key, {lacks}")));
+        assert_eq!(column(&from_file.list("/app/acme/endpoint"), "state"), json!(["paused", "paused"]));
+    }
+
+    let from_api = Redial::start(SCHEMES);
+    let report =
+        from_api.cli(&["import", "--from", &format!("http://{}", first.address), "--from-token", &first.token]).ok();
+    assert!(report.contains("the header Authorization, its OAuth client, its client certificate"), "{report}");
+    assert_eq!(column(&from_api.list("/app/acme/endpoint"), "state"), json!(["on", "paused"]));
+    let secret = |redial: &Redial| redial.get("/app/acme/endpoint/text/secret").expect(200);
+    assert_eq!(secret(&from_api), secret(&first));
+}
+
+#[test]
+fn an_imported_id_is_used_in_paths_bodies_answers_and_operational_webhooks() {
+    let redial = Redial::start("");
+    let receiver = Receiver::start();
+    let operator = Receiver::start();
+    redial.put("/app/acme", json!({ "name": "Made ahead" })).expect(201);
+    let records = [
+        json!({ "endpoint": { "app": APP, "id": ENDPOINT, "url": receiver.url("/") } }),
+        json!({ "app": { "id": APP, "uid": "acme", "name": "Acme" } }),
+        json!({ "operationalEndpoint": { "url": operator.url("/") } }),
+    ];
+    import(&redial, records.map(|record| format!("{record:#}\n")).concat(), &[]).ok();
+    assert_eq!(column(&redial.list("/app"), "id"), json!([APP]));
+
+    let endpoint = format!("/app/{APP}/endpoint/{ENDPOINT}");
+    let event = redial.publish_many(APP, 1).remove(0);
+    let customer = redial.portal(APP, json!({}));
+    let task = customer.post(&format!("{endpoint}/catch-up"), "").expect(202);
+    for answer in [&customer.await_attempts(&endpoint, 1)[0], &task, &redial.list("/app/acme/activity")[0]] {
+        assert_eq!(answer["endpointId"], ENDPOINT);
+    }
+    assert_eq!(column(&redial.list(&format!("/app/{APP}/msg/{event}/endpoint")), "id"), json!([ENDPOINT]));
+    assert_eq!(redial.put(&endpoint, json!({ "url": receiver.url("/new") })).expect(200)["id"], ENDPOINT);
+    let news = operator.await_requests(1)[0].json();
+    assert_eq!(news["type"], "endpoint.updated");
+    assert_eq!((&news["data"]["appId"], &news["data"]["endpointId"]), (&json!(APP), &json!(ENDPOINT)));
+}
