@@ -34,7 +34,7 @@ def test_the_verification_examples_accept_only_what_is_genuine(start_redial, rec
     redial.publish("acme")
     request = receiver.await_requests(1)[0]
 
-    for example in EXAMPLES.iterdir():
+    for example in EXAMPLES.glob("verify.*"):
         assert example.read_text() in (REPO / "docs/receiving.md").read_text()
     (tmp_path / "node_modules").symlink_to(REPO / "tests/clients/node_modules")
     (tmp_path / "main.mjs").write_text((EXAMPLES / "verify.mjs").read_text() + NODE_MAIN)

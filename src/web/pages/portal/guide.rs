@@ -7,14 +7,7 @@ use crate::domain::error::Result;
 use crate::web::http::Response;
 use crate::web::pages::Visit;
 use crate::web::pages::layout::Width;
-use crate::web::pages::widgets::{Tone, badge, copy_button, empty, heading};
-
-/// The client suite runs these, and holds `docs/receiving.md` to them.
-const EXAMPLES: [(&str, &str); 3] = [
-    ("Python", include_str!("examples/verify.py")),
-    ("Node", include_str!("examples/verify.mjs")),
-    ("Go", include_str!("examples/verify.go")),
-];
+use crate::web::pages::widgets::{Tone, badge, empty, heading};
 
 pub fn event_types(visit: &Visit) -> Result<Response> {
     let catalogue = visit.read(|db, _| db.all_event_types(false))?;
@@ -60,23 +53,7 @@ pub fn verify(visit: &Visit) -> Result<Response> {
             "Anyone can post to your URL. The signature shows that a request is genuine.",
             html! {},
         ))
-        section.card { div.body {
-            p { "Requests follow the Standard Webhooks specification. Each carries these headers:" }
-            dl.facts {
-                dt { code { "webhook-id" } } dd { "The event's ID, the same on every retry and replay." }
-                dt { code { "webhook-timestamp" } } dd { "When this attempt was made, in Unix seconds." }
-                dt { code { "webhook-signature" } }
-                dd {
-                    code { "v1," }
-                    " and the base64 HMAC-SHA256 of " code { "id.timestamp.body" }
-                    ". During a rotation there are several, separated by spaces."
-                }
-            }
-            p { "Verify the body's raw bytes, before parsing them. The secret is on the endpoint's page." }
-        } }
-        @for (language, code) in EXAMPLES {
-            section.card { header { h2 { (language) } (copy_button(code)) } div.body { pre tabindex="0" { (code) } } }
-        }
+        (super::signatures::guides(visit)?)
         section.card {
             header { h2 { "A good receiver" } }
             div.body { ul {

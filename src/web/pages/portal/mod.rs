@@ -11,7 +11,9 @@ pub mod endpoints;
 pub mod entry;
 pub mod events;
 pub mod guide;
+mod scheme_examples;
 pub mod secret;
+mod signatures;
 
 use maud::{Markup, html};
 

@@ -36,7 +36,10 @@ pub fn rotate(visit: &Visit) -> Result<Response> {
 
 fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let endpoint = visit.read(|db, scope| scope.endpoint(db))?;
-    let secret = endpoint.credentials.secrets.current.reveal();
+    let secrets = &endpoint.credentials.secrets;
+    let scheme = visit.engine.config.signing.scheme_of(&endpoint);
+    let standard = secrets.current.reveal();
+    let secret = scheme.and(secrets.current.shared_text()).unwrap_or(&standard).to_string();
     let grace = Field {
         name: "grace",
         label: "Keep signing with the old secret too",
@@ -47,11 +50,20 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
         (heading(Some((&endpoint_url(&endpoint, ""), "Endpoint")), "Signing secret", &endpoint.profile.url, html! {}))
         (refusal(error))
         section.card {
-            header { h2 { "Current secret" } (copy_button(&secret)) }
+            header { h2 { @if secrets.current.shared_text().is_some() { "Current secret" } @else { "Current public key" } } (copy_button(&secret)) }
             div.body {
                 pre.wrap #secret { (secret) }
+                @if let Some(scheme) = scheme {
+                    @if let Some((_, end)) = scheme.old_signer(secrets, visit.now) {
+                        p {
+                            code { (scheme.header.as_typed) } " holds one signature, so an older secret makes it until "
+                            (moment(end)) ". Accept both until then."
+                        }
+                    }
+                    @if secret != standard { p.muted { "For a Standard Webhooks library it is " code { (standard) } "." } }
+                }
                 p.muted {
-                    "Use it to " a href=(url(visit, "/verify")) { "verify each request's signature" } ". "
+                    "Use it to " a href=(url(visit, format!("/verify?endpoint={}", endpoint.id))) { "verify each request's signature" } ". "
                     @if let Some(end) = endpoint.credentials.secrets.grace_ends(visit.now) {
                         "An older secret signs too, until " (moment(end)) "."
                     }
