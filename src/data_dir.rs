@@ -2,17 +2,20 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::chores::backups;
+use crate::config::Config;
 use crate::domain::access::{KEY_PREFIX, new_token};
 use crate::domain::time::Time;
 use crate::store::{self, DATABASE_FILE, RESERVE_FILE};
 
 const MIN_KEY_CHARS: usize = 24;
+const RUN_FILE: &str = "last-run";
 
 /// Held by the one process that may use the directory. Claims live in memory, so a second server would send twice.
 pub struct DataDir {
@@ -20,8 +23,11 @@ pub struct DataDir {
     _lock: File,
 }
 
-pub fn admin_key_path(data_dir: &Path) -> PathBuf {
-    data_dir.join("admin.key")
+/// The id and the address of the server that last used the directory.
+pub fn last_run(data_dir: &Path) -> Option<(String, SocketAddr)> {
+    let text = fs::read_to_string(data_dir.join(RUN_FILE)).ok()?;
+    let (id, address) = text.split_once(' ')?;
+    Some((id.into(), address.trim().parse().ok()?))
 }
 
 impl DataDir {
@@ -82,10 +88,17 @@ impl DataDir {
         store::backup::put_in_place(staged, &dir.join(DATABASE_FILE)).map(|()| aside)
     }
 
-    /// A missing file gets a new key.
-    pub fn admin_key(&self) -> Result<String> {
-        let path = admin_key_path(&self.path);
-        if !path.exists() {
+    /// A new id for this run. A full disk must not keep Redial from starting, so a failure to store it is passed over.
+    pub fn note_run(&self, address: SocketAddr) -> String {
+        let id = format!("{:016x}", rand::random::<u64>());
+        fs::write(self.path.join(RUN_FILE), format!("{id} {address}\n")).ok();
+        id
+    }
+
+    /// A missing `admin.key` gets a new key.
+    pub fn admin_key(&self, config: &Config) -> Result<String> {
+        let path = config.admin_key_path();
+        if config.admin_key_file.is_none() && !path.exists() {
             let write = || -> io::Result<()> {
                 let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
                 writeln!(file, "{}", new_token(KEY_PREFIX))?;
@@ -94,14 +107,19 @@ impl DataDir {
             };
             write().with_context(|| format!("cannot write {}", path.display()))?;
         }
-        let key =
-            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?.trim().to_string();
-        let is_usable = key.len() >= MIN_KEY_CHARS && key.bytes().all(|byte| byte.is_ascii_graphic());
-        ensure!(
-            is_usable,
-            "{} must hold one key of at least {MIN_KEY_CHARS} ASCII characters; delete it to get a new one",
-            path.display()
-        );
-        Ok(key)
+        read_admin_key(config)
     }
+}
+
+pub fn read_admin_key(config: &Config) -> Result<String> {
+    let path = config.admin_key_path();
+    let text = fs::read_to_string(&path).with_context(|| format!("cannot read the admin key {}", path.display()))?;
+    let key = text.trim_start_matches('\u{feff}').trim();
+    ensure!(
+        key.len() >= MIN_KEY_CHARS && key.bytes().all(|byte| byte.is_ascii_graphic()),
+        "{} must hold one key of at least {MIN_KEY_CHARS} ASCII characters{}",
+        path.display(),
+        if config.admin_key_file.is_none() { "; delete it to get a new one" } else { "" }
+    );
+    Ok(key.into())
 }

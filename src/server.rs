@@ -97,6 +97,7 @@ impl Server {
             its_timers.upgrade().inspect(|timers| timers.iter().for_each(Timer::check_clock));
         }));
 
+        let run_id = data_dir.note_run(config.listen);
         let engine = Engine {
             config,
             clock,
@@ -107,8 +108,9 @@ impl Server {
             keys: Default::default(),
             backups: Default::default(),
             last_probe: Default::default(),
+            run_id,
         };
-        let admin_key = data_dir.admin_key()?;
+        let admin_key = data_dir.admin_key(&engine.config)?;
 
         let mut server = Server {
             engine: Arc::new(engine),
@@ -265,14 +267,15 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.stop_gate.notify_one();
-        self.gate.join();
         self.engine.work.stop();
         self.timers.iter().for_each(Timer::stop);
+        // Requests are served for as long as attempts in flight take to finish.
+        self.background.join();
+        self.stop_gate.notify_one();
+        self.gate.join();
         if let Some(listener) = self.listener.take() {
             self.handlers.0.iter().for_each(|_| listener.release_one());
         }
-        self.background.join();
         self.handlers.join();
         self.engine.store.close();
         self.writer.join();

@@ -39,4 +39,6 @@ pub struct Engine {
     pub keys: Keys,
     pub backups: Backups,
     pub last_probe: LastProbe,
+    /// Also in the data directory, so that a command can tell whether a URL leads to this server.
+    pub run_id: String,
 }

@@ -77,12 +77,14 @@ pub fn await_result(engine: &Engine, app_id: AppId, id: DeliveryId) -> Result<At
     let deadline = Instant::now() + timeout * 2 + Duration::from_secs(5);
     let mut seen = engine.work.await_test(0, Duration::ZERO);
     while Instant::now() < deadline {
+        let is_last_look = engine.work.is_drained();
         let (delivery, attempt) = engine.store.read(|db| Ok((db.delivery(app_id, id)?, db.attempts_of(id)?.pop())))?;
         match (attempt, delivery.failure) {
             (Some(attempt), _) => return Ok(attempt),
             (None, Some(failure)) => {
                 return Err(Error::conflict(format!("The test was not sent. {}", failure.message())));
             }
+            (None, None) if is_last_look => break,
             (None, None) => seen = engine.work.await_test(seen, RECHECK),
         }
     }

@@ -11,11 +11,12 @@ use ureq::tls::TlsConfig;
 
 use super::options::Options;
 use super::output::cell;
-use crate::data_dir::admin_key_path;
+use crate::data_dir::read_admin_key;
 use crate::delivery::crypto_provider;
 use crate::domain::page::MAX_LIMIT;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 const TRIES_WHEN_BUSY: u32 = 4;
 
 /// The server said no.
@@ -46,6 +47,12 @@ pub fn encoded(text: &str) -> String {
     utf8_percent_encode(text.trim(), NON_ALPHANUMERIC).to_string()
 }
 
+/// Of the parameters that have a value.
+pub fn query_of<const COUNT: usize>(parameters: [(&str, Option<String>); COUNT]) -> String {
+    let given = parameters.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish()
+}
+
 pub fn app_path(app: &str) -> String {
     format!("/app/{}", encoded(app))
 }
@@ -73,10 +80,8 @@ impl Client {
                 bail!("--url needs --token: the local admin key is not sent to another host")
             }
             None => {
-                let path = admin_key_path(&config.data_dir);
                 let advice = "give the server's --data-dir or --config, run as a user who can read it, or pass --token";
-                std::fs::read_to_string(&path)
-                    .map_err(|error| anyhow!("cannot read the admin key {}: {error}; {advice}", path.display()))?
+                read_admin_key(&config).map_err(|error| anyhow!("{error:#}; {advice}"))?
             }
         };
         Ok(Client::new(&options.url.as_ref().map_or_else(|| config.local_url(), url::Url::to_string), &token))
@@ -140,8 +145,20 @@ impl Client {
         }
     }
 
+    /// The id of the run of the Redial that answers, if one does.
+    pub fn run_id(&self) -> Option<String> {
+        let ping = self.agent.get(format!("{}/api/v1/health/ping", self.base_url));
+        let response = ping.config().timeout_global(Some(PING_TIMEOUT)).build().call().ok()?;
+        Some(response.headers().get("redial-run")?.to_str().ok()?.into())
+    }
+
     /// Null for a reply without a body.
     pub fn call(&self, method: &str, path: &str, body: &str) -> Result<Value> {
+        self.call_with_bytes(method, path, body).map(|(answer, _)| answer)
+    }
+
+    /// The answer, and the bytes that it was read from.
+    pub fn call_with_bytes(&self, method: &str, path: &str, body: &str) -> Result<(Value, Vec<u8>)> {
         let route = path.split('?').next().unwrap_or(path);
         ensure!(!route.split('/').skip(1).any(str::is_empty), "an id or uid is empty");
         let idempotency_key = format!("{:032x}", rand::random::<u128>());
@@ -163,7 +180,7 @@ impl Client {
             let bytes = response.body_mut().with_config().limit(64 << 20).read_to_vec().map_err(unreachable)?;
             let (status, body): (_, Value) = (response.status(), serde_json::from_slice(&bytes).unwrap_or_default());
             if status.is_success() && (!body.is_null() || bytes.is_empty()) {
-                return Ok(body);
+                return Ok((body, bytes));
             }
             if body["code"] != "overloaded" || tries == TRIES_WHEN_BUSY {
                 let wait_s = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());

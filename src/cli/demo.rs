@@ -16,7 +16,7 @@ use super::output::cell;
 use super::{receiver, serve};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, LogFormat, Source};
-use crate::data_dir::admin_key_path;
+
 use crate::delivery::dns::SystemDns;
 use crate::domain::time::{HOUR, Time};
 use crate::server::Server;
@@ -77,7 +77,7 @@ pub fn run(options: &Options) -> Result<()> {
     let client = OnceCell::new();
     let start = || {
         let server = Server::start(config, None, clock.clone(), Arc::new(SystemDns))?;
-        let (url, key) = (server.config().local_url(), std::fs::read_to_string(admin_key_path(dir.path()))?);
+        let (url, key) = (server.config().local_url(), std::fs::read_to_string(server.config().admin_key_path())?);
         let client = client.get_or_init(|| Client::new(&url, &key));
         set_up(client, &start_receivers()?)?;
         send_history(client, &server, &clock)?;

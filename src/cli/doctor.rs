@@ -16,7 +16,7 @@ use super::output::{grid, print};
 use crate::chores::{backups, mail_transport};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, Effective, Proxy};
-use crate::data_dir::admin_key_path;
+
 use crate::domain::names::one_line;
 use crate::domain::time::{counted, in_words};
 use crate::domain::word_enum;
@@ -47,7 +47,10 @@ fn problem(detail: impl ToString, remedy: impl ToString) -> Finding {
 
 pub fn run(options: &Options) -> Result<()> {
     let (findings, settings) = match options.config() {
-        Ok(config) => (check_all(&config), config.effective.iter().map(masked).collect()),
+        Ok(config) => {
+            options.require_local(&config)?;
+            (check_all(&config), config.effective.iter().map(masked).collect())
+        }
         Err(error) => (
             vec![("settings", problem(format!("{error:#}"), "Correct it. Nothing else can be checked until then."))],
             Vec::new(),
@@ -155,7 +158,7 @@ fn permissions(dir: &Path) -> Finding {
     if let Err(error) = access(dir, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK) {
         return problem(format!("{}: {error}", dir.display()), "Run this as root, or as the user that runs Redial.");
     }
-    for (path, mode) in [(dir.to_path_buf(), "700"), (admin_key_path(dir), "600"), (dir.join(DATABASE_FILE), "600")] {
+    for (path, mode) in [(dir.to_path_buf(), "700"), (dir.join("admin.key"), "600"), (dir.join(DATABASE_FILE), "600")] {
         let Ok(file) = path.metadata() else { continue };
         if file.mode() & 0o077 != 0 {
             return problem(

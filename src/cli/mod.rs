@@ -13,6 +13,7 @@ mod export;
 mod import;
 mod key;
 mod listen;
+mod local;
 mod options;
 mod output;
 mod portal;

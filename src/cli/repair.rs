@@ -10,7 +10,7 @@ use crate::data_dir::DataDir;
 use crate::store::{DATABASE_FILE, repair};
 
 pub fn run(options: &Options) -> Result<()> {
-    let dir = options.config()?.data_dir;
+    let dir = options.local_config()?.data_dir;
     let data_dir = DataDir::lock(&dir)?;
     let progress = spinner();
     let (staged, report) =

@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, options: &Options) -> Result<()> {
-    let dir = options.config()?.data_dir;
+    let dir = options.local_config()?.data_dir;
     let now = SystemClock.now();
     let data_dir = DataDir::lock(&dir)?;
     let database = dir.join(DATABASE_FILE);
@@ -36,7 +36,8 @@ pub fn run(args: Args, options: &Options) -> Result<()> {
     let kept = aside.as_ref().map_or(String::new(), |aside| format!(" The old database is in {}.", aside.display()));
     let text = format!(
         "Restored.{kept}\nSending is on hold, because the backup may hold deliveries that have since gone out. \
-         Start Redial, then run `redial resume`."
+         Start Redial, then run `redial resume`.\nWhatever was expunged, erased or revoked after the backup was taken is back. \
+         Do that again."
     );
     options.say(
         &json!({ "restored": true, "onHold": true, "oldDatabase": aside.map(|aside| aside.display().to_string()) }),

@@ -11,7 +11,7 @@ use super::options::Options;
 use super::output::print;
 use crate::clock::SystemClock;
 use crate::config::{Config, LogFormat, VERSION};
-use crate::data_dir::admin_key_path;
+
 use crate::delivery::dns::SystemDns;
 use crate::memory;
 use crate::server::Server;
@@ -96,7 +96,7 @@ fn greet(config: &Config) {
     if config.mail.smtp_url.is_none() {
         tracing::warn!("mail.smtp_url is not set, so no mail will be sent about failing endpoints");
     }
-    let (url, key_path) = (config.local_url(), admin_key_path(&config.data_dir).display().to_string());
+    let (url, key_path) = (config.local_url(), config.admin_key_path().display().to_string());
     if config.log_format == LogFormat::Json {
         return tracing::info!(version = VERSION, url, admin_key = key_path, "listening");
     }

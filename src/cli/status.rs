@@ -41,6 +41,11 @@ pub fn run(options: &Options) -> Result<()> {
             ("Mail", mail),
             ("Last backup", field("lastBackupAt")),
         ];
+        if status["erasedContentInLog"] == true {
+            let why =
+                "still in redial.db-wal, which a backup or a replicator such as Litestream keeps from being emptied";
+            rows.push(("Erased content", why.into()));
+        }
         rows.extend(status["mailGivenUp"].as_array().into_iter().flatten().map(|mail| ("Mail given up", cell(mail))));
         rows.extend(status["alerts"].as_array().into_iter().flatten().map(|alert| ("Alert", cell(&alert["message"]))));
         grid(None, rows.into_iter().map(|(heading, text)| vec![heading.into(), text]))?;

@@ -32,6 +32,8 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub struct Config {
     pub listen: SocketAddr,
     pub data_dir: PathBuf,
+    /// Stands in for `admin.key`.
+    pub admin_key_file: Option<PathBuf>,
     /// Without a final slash. Unset, links go to `listen`.
     pub public_url: Option<String>,
     pub dev: bool,
@@ -133,6 +135,7 @@ impl Config {
         let data_dir: PathBuf = s.one("data_dir", default_dir, text)?;
         let config = Config {
             listen: s.one("listen", "127.0.0.1:8071", socket_address)?,
+            admin_key_file: s.optional("admin_key_file", text)?,
             public_url: s.optional("public_url", base_url)?,
             dev,
             delivery: DeliveryConfig {
@@ -232,6 +235,10 @@ impl Config {
             ensure!(span != Some(Duration::ZERO), "bad value for {key}: expected a duration above zero, or \"never\"");
         }
         Ok(())
+    }
+
+    pub fn admin_key_path(&self) -> PathBuf {
+        self.admin_key_file.clone().unwrap_or_else(|| self.data_dir.join("admin.key"))
     }
 
     /// Where this machine reaches the server.

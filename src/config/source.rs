@@ -89,7 +89,10 @@ impl Source {
 
     pub fn add_environment(&mut self, variables: impl IntoIterator<Item = (String, String)>) {
         for (name, value) in variables {
-            if let Some(rest) = name.strip_prefix(ENV_PREFIX).filter(|rest| !NOT_SETTINGS.contains(rest)) {
+            if let Some(rest) = name
+                .strip_prefix(ENV_PREFIX)
+                .filter(|rest| !NOT_SETTINGS.contains(rest) && !is_service_link(rest, &value))
+            {
                 self.set(&rest.to_ascii_lowercase().replace("__", "."), &value, &name);
             }
         }
@@ -186,6 +189,20 @@ impl Source {
             None => "`redial doctor` lists all settings".into(),
         };
         bail!("unknown setting {key:?} (in {}); {advice}", given.origin)
+    }
+}
+
+/// Kubernetes and Docker describe a service called `redial`, or `redial-something`, in variables like these.
+fn is_service_link(name: &str, value: &str) -> bool {
+    let words: Vec<_> = name.split('_').collect();
+    match words[..] {
+        ["ENV", _, ..] => true,
+        [.., "NAME"] if !name.contains("__") => value.starts_with('/'),
+        [.., "PORT"] if value.contains("://") => true,
+        _ => {
+            words.windows(2).any(|pair| matches!(pair, ["SERVICE", "HOST" | "PORT"]))
+                || words.windows(3).any(|triple| matches!(triple, ["PORT", _, "TCP" | "UDP" | "SCTP"]))
+        }
     }
 }
 

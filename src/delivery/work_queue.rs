@@ -327,6 +327,14 @@ impl WorkQueue {
         self.results_wake.notify_one();
     }
 
+    /// It is stopping, and no result is still to come.
+    pub fn is_drained(&self) -> bool {
+        self.pool_stats().in_flight == 0 && {
+            let state = self.state.lock();
+            state.stopping && state.unwritten == 0
+        }
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.state.lock().stopping
     }

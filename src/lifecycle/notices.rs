@@ -8,6 +8,12 @@ use crate::domain::outage::host_of;
 use crate::domain::time::{counted, in_words};
 use crate::store::Tx;
 
+#[derive(PartialEq)]
+enum IfNoOwner {
+    TellNobody,
+    TellOperator,
+}
+
 pub fn send_warning(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
     let rules = &tx.config.failing;
     let outlook = format!(
@@ -15,7 +21,7 @@ pub fn send_warning(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
         counted(rules.turn_off_failures.into(), "time"),
         in_words(rules.turn_off_after),
     );
-    send(tx, endpoint, "is failing", outlook)
+    send(tx, endpoint, "is failing", outlook, IfNoOwner::TellNobody)
 }
 
 pub fn send_turn_off(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
@@ -23,10 +29,10 @@ pub fn send_turn_off(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
         "Nothing more is sent to it. Once it is fixed, turn it on and catch up: what it missed is kept for {}.",
         in_words(tx.config.expiry.retention),
     );
-    send(tx, endpoint, "was turned off", outlook)
+    send(tx, endpoint, "was turned off", outlook, IfNoOwner::TellOperator)
 }
 
-fn send(tx: &mut Tx, endpoint: &Endpoint, what_happened: &str, outlook: String) -> Result<()> {
+fn send(tx: &mut Tx, endpoint: &Endpoint, what_happened: &str, outlook: String, if_no_owner: IfNoOwner) -> Result<()> {
     let (app, streak, config) = (tx.app(endpoint.app_id)?, &endpoint.streak, tx.config);
     // A query often holds a token, and mail gets forwarded.
     let url = endpoint.profile.url.split('?').next().unwrap_or_default();
@@ -42,12 +48,21 @@ fn send(tx: &mut Tx, endpoint: &Endpoint, what_happened: &str, outlook: String) 
     paragraphs.push(outlook);
 
     let is_operational = app.id == AppId::OPERATIONAL;
+    let has_owner = !app.profile.admin_emails.is_empty() || endpoint.profile.options.created_by.is_some();
+    let stands_in = !is_operational && !has_owner && if_no_owner == IfNoOwner::TellOperator;
+    if stands_in {
+        paragraphs.push(format!(
+            "You get this as the operator, because the app {} has no admin emails. Its owners have not been told.",
+            app.profile.uid.clone().unwrap_or_else(|| app.public_id()),
+        ));
+    }
     let notice = Notice {
         subject: format!("[{}] Your webhook endpoint at {} {what_happened}", config.portal.name, host_of(url)),
         paragraphs,
         link: (!is_operational).then(|| format!("{}/portal/{}/endpoints/{}", config.link_base(), app.id, endpoint.id)),
     };
-    let operators = config.mail.operator.iter().filter(|_| is_operational).map(|mailbox| mailbox.email.to_string());
+    let operators =
+        config.mail.operator.iter().filter(|_| is_operational || stands_in).map(|mailbox| mailbox.email.to_string());
     let mut recipients: Vec<String> = app
         .profile
         .admin_emails

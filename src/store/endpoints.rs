@@ -145,8 +145,10 @@ impl Db {
 
     /// How many are on and failing, and how many were turned off.
     pub fn count_failing(&self) -> Result<(u64, u64)> {
-        let sql = "SELECT count(*) FROM endpoint WHERE failing_since_ms IS NOT NULL AND state = ?";
-        Ok((self.value(sql, ["on"])?, self.value(sql, ["off"])?))
+        let failing =
+            self.value("SELECT count(*) FROM endpoint WHERE failing_since_ms IS NOT NULL AND state = 'on'", [])?;
+        // A new URL ends the streak of one that stays off.
+        Ok((failing, self.value("SELECT count(*) FROM endpoint WHERE state = 'off'", [])?))
     }
 
     /// Unwarned endpoints that have been failing since `since` or longer and still have open deliveries.

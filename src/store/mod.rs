@@ -169,6 +169,11 @@ impl Store {
         self.writer.busy_for()
     }
 
+    /// Some reader has kept the log from being emptied since content was erased.
+    pub fn log_holds_erased_content(&self) -> bool {
+        self.writer.awaits_scrub()
+    }
+
     pub fn commit_count(&self) -> u64 {
         self.writer.commit_count()
     }

@@ -40,13 +40,13 @@ fn a_second_server_on_the_directory_is_refused() {
 }
 
 #[test]
-fn sigterm_stops_accepting_and_commits_the_attempts_in_flight() {
+fn sigterm_commits_the_attempts_in_flight() {
     let (receiver, mut redial) = (Receiver::start(), Redial::start(""));
     let endpoint = redial.endpoint("acme", receiver.url("/gate"));
     redial.publish("acme");
     receiver.await_requests(1);
     redial.process.signal(Signal::TERM);
-    wait_until("connections to be refused", || Connection::open(redial.address).is_err());
+    wait_until("the drain", || redial.log().contains("stopping"));
     assert!(redial.process.0.try_wait().unwrap().is_none());
     receiver.open_gate();
     assert!(redial.process.await_exit().success());

@@ -105,6 +105,10 @@ impl Writer {
         self.0.queue.lock().busy_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
+    pub fn awaits_scrub(&self) -> bool {
+        self.0.awaits_scrub.load(Relaxed)
+    }
+
     pub fn commit_count(&self) -> u64 {
         self.0.commit_count.load(Relaxed)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
@@ -34,6 +34,7 @@ pub struct Shared {
     pub commit_count: AtomicU64,
     pub events_stored: AtomicU64,
     pub backlog: AtomicI64,
+    pub awaits_scrub: AtomicBool,
     /// Why the writer has stopped for good, in full for the log and in short for callers.
     pub halt: OnceLock<(String, Error)>,
 }

@@ -72,7 +72,7 @@ impl WriterThread {
             if batch.is_empty() {
                 self.files.check()?;
                 if self.wal.needs_scrub() {
-                    self.wal.scrub(&self.db).map_err(|_| Halt::SyncFailed)?;
+                    self.scrub()?;
                 }
             } else {
                 let outcome = match self.write(&mut batch, turn, was_failing) {
@@ -87,9 +87,16 @@ impl WriterThread {
                 return Ok(());
             }
             self.wal.tend(&self.db).map_err(|_| Halt::SyncFailed)?;
+            self.shared.awaits_scrub.store(self.wal.needs_scrub(), Relaxed);
         }
         self.files.check()?;
         self.wal.await_helper().map_err(|_| Halt::SyncFailed)
+    }
+
+    fn scrub(&mut self) -> Result<(), Halt> {
+        self.wal.scrub(&self.db).map_err(|_| Halt::SyncFailed)?;
+        self.shared.awaits_scrub.store(self.wal.needs_scrub(), Relaxed);
+        Ok(())
     }
 
     /// Empty if nothing came for a while, and `None` once closed. Sets `turn`, the last batch's, to this one's.
@@ -140,7 +147,7 @@ impl WriterThread {
         self.shared.events_stored.fetch_add(effects.events_stored, Relaxed);
         (self.on_commit)(&effects);
         if effects.scrub_wal {
-            self.wal.scrub(&self.db).map_err(|_| Halt::SyncFailed)?;
+            self.scrub()?;
         }
         Ok(Ok(()))
     }

@@ -44,6 +44,8 @@ pub struct StatusOut {
     held_up_endpoints: usize,
     database_bytes: u64,
     free_bytes: u64,
+    /// Erased content is still in the write-ahead log, which a backup or a replicator keeps from being emptied.
+    erased_content_in_log: bool,
     mail_configured: bool,
     mail_waiting: u64,
     mail_error: Option<String>,
@@ -93,6 +95,10 @@ pub fn health(engine: &Engine) -> Result<Response> {
     Response::json(200, &HealthOut { status: "ok", saturated: engine.work.pool_stats().is_saturated })
 }
 
+pub fn ping(engine: &Engine) -> Result<Response> {
+    Ok(Response::empty(204).with("redial-run", &engine.run_id))
+}
+
 pub fn status(call: &Call) -> Result<Response> {
     let status = status::status(call.engine)?;
     let day = Tally::sum(&status.hourly);
@@ -112,6 +118,7 @@ pub fn status(call: &Call) -> Result<Response> {
         held_up_endpoints: status.pool.held_up,
         database_bytes: status.disk.database_bytes,
         free_bytes: status.disk.free_bytes,
+        erased_content_in_log: call.engine.store.log_holds_erased_content(),
         mail_configured: call.engine.config.mail.smtp_url.is_some(),
         mail_waiting: status.mail.waiting,
         mail_error: status.mail.last_error,

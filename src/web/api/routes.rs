@@ -206,7 +206,7 @@ fn operator_routes() -> Vec<Route> {
     vec![
         public("GET /health", health, "Check that events can be stored and sent")
             .class(Class::Health).gives::<HealthOut>(200).gives_nothing_to_sdks_before(SdkVersion::BEYOND_ALL),
-        public("GET /health/ping", |_| Ok(Response::empty(204)), "Check that the server answers")
+        public("GET /health/ping", ping, "Check that the server answers")
             .class(Class::Health).gives_plain(204),
         public("GET /openapi.json", |_| Response::json(200, &openapi::document(&all())), "Get this document")
             .gives::<Value>(200),
