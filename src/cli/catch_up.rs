@@ -6,9 +6,9 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::client::{Client, endpoint_path};
-use super::options::Options;
+use super::options::{Options, time_or_age};
 use super::output::{Columns, cell, progress_bar};
-use crate::clock::{Clock, SystemClock};
+
 use crate::domain::time::{Time, counted};
 
 const TASK_POLL: Duration = Duration::from_millis(50);
@@ -37,11 +37,6 @@ pub struct Args {
     /// Only count
     #[arg(long)]
     dry_run: bool,
-}
-
-fn time_or_age(text: &str) -> Result<Time, String> {
-    let age = crate::config::duration(text.trim()).map(|age| SystemClock.now() - age);
-    age.or_else(|as_age| text.parse().map_err(|as_time: String| format!("as a time, {as_time}; as an age, {as_age}")))
 }
 
 pub fn run(args: Args, options: &Options) -> Result<()> {

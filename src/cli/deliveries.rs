@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::client::{Client, endpoint_path};
-use super::options::Options;
+use super::client::{Client, endpoint_path, query_of};
+use super::options::{Options, time_or_age};
 use super::output::{Columns, cell};
 use crate::domain::delivery::DeliveryState;
+use crate::domain::time::Time;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
 /// Following sees a change to this many of each endpoint's latest deliveries, and every new one.
@@ -33,6 +34,15 @@ pub struct Args {
     /// queued, retrying, delivered, failed, expired, cancelled or skipped
     #[arg(long)]
     state: Option<DeliveryState>,
+    /// Only these event types, such as invoice.paid,user.created
+    #[arg(long = "type", value_name = "TYPE")]
+    types: Vec<String>,
+    /// From this time on: 2026-01-31T09:30Z, or an age such as 6h
+    #[arg(long, value_parser = time_or_age)]
+    since: Option<Time>,
+    /// Up to this time
+    #[arg(long, value_parser = time_or_age)]
+    until: Option<Time>,
     #[arg(long, short = 'n', default_value_t = 50)]
     limit: usize,
     /// Go on printing deliveries as they come and change; with --json, one to a line
@@ -51,7 +61,13 @@ pub fn run(args: Args, options: &Options) -> Result<()> {
 
 /// By delivery id, which is oldest first.
 fn fetch(client: &Client, args: &Args, wants_more: impl Fn(&[Value]) -> bool) -> Result<BTreeMap<String, Value>> {
-    let query = format!("with_content=false&state={}", args.state.map_or("", DeliveryState::as_str));
+    let query = query_of([
+        ("with_content", Some(false.to_string())),
+        ("state", args.state.map(|state| state.to_string())),
+        ("event_types", Some(args.types.join(","))),
+        ("after", args.since.map(|time| time.to_string())),
+        ("before", args.until.map(|time| time.to_string())),
+    ]);
     let mut all = BTreeMap::new();
     for endpoint in client.endpoints(&args.app, args.endpoint.as_deref())? {
         for mut row in

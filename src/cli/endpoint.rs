@@ -20,7 +20,12 @@ const COLUMNS: Columns = &[
     ("ONLY CHANNELS", "channels"),
     ("FAILURES", "failureCount"),
 ];
-const DETAILS: Columns = &[("THROTTLE", "throttleRate"), ("TIMEOUT", "timeoutSeconds"), ("DESCRIPTION", "description")];
+const DETAILS: Columns = &[
+    ("THROTTLE", "throttleRate"),
+    ("TIMEOUT", "timeoutSeconds"),
+    ("SCHEME", "signatureScheme"),
+    ("DESCRIPTION", "description"),
+];
 
 #[derive(clap::Args)]
 pub struct Which {
@@ -58,6 +63,19 @@ pub struct Fields {
     /// How long an attempt may take, from 1 to 60 [default: delivery.timeout]
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u32>,
+    /// A signature scheme from the settings, to be sent beside the standard signature
+    #[arg(long, value_name = "NAME")]
+    scheme: Option<String>,
+}
+
+#[derive(Default, clap::Args)]
+pub struct SecretArgs {
+    /// The signing secret: whsec_ and base64, or a whsk_ key [default: a random one]
+    #[arg(long)]
+    secret: Option<String>,
+    /// Any text as the secret, exactly as the customer holds it
+    #[arg(long, value_name = "TEXT", conflicts_with = "secret")]
+    secret_text: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -67,6 +85,7 @@ pub enum Clearable {
     Channels,
     Throttle,
     Timeout,
+    Scheme,
 }
 
 impl Clearable {
@@ -77,12 +96,13 @@ impl Clearable {
             Clearable::Channels => "channels",
             Clearable::Throttle => "throttleRate",
             Clearable::Timeout => "timeoutSeconds",
+            Clearable::Scheme => "signatureScheme",
         }
     }
 }
 
 impl Fields {
-    fn into_json(self, url: Option<String>, secret: Option<String>) -> Result<Value> {
+    fn into_json(self, url: Option<String>, secret: SecretArgs) -> Result<Value> {
         let split = |line: &String| {
             line.split_once(':')
                 .map(|(name, value)| (name.into(), value.into()))
@@ -102,7 +122,9 @@ impl Fields {
             "headers": headers,
             "throttleRate": self.throttle,
             "timeoutSeconds": self.timeout,
-            "secret": secret,
+            "signatureScheme": self.scheme,
+            "secret": secret.secret,
+            "secretText": secret.secret_text,
         })))
     }
 }
@@ -116,9 +138,8 @@ pub enum Command {
         app: String,
         #[arg(value_name = "URL")]
         address: String,
-        /// The signing secret [default: a new one]
-        #[arg(long)]
-        secret: Option<String>,
+        #[command(flatten)]
+        secret: SecretArgs,
         #[command(flatten)]
         fields: Fields,
     },
@@ -155,9 +176,8 @@ pub enum Command {
         /// How long the old secret signs too
         #[arg(long, default_value = "24h", value_parser = crate::config::duration)]
         grace: Duration,
-        /// The new secret [default: a random one]
-        #[arg(long)]
-        secret: Option<String>,
+        #[command(flatten)]
+        secret: SecretArgs,
     },
     /// Show, set or remove its OAuth 2 client credentials
     Oauth {
@@ -187,7 +207,11 @@ pub enum Command {
 pub fn run(command: Command, options: &Options) -> Result<()> {
     let client = Client::from_options(options)?;
     let show = |endpoint: Value| options.show_one(&endpoint, &[COLUMNS, DETAILS].concat());
-    let show_secret = |secret: Value| options.say(&secret, cell(&secret["key"]));
+    // A scheme's receiver holds the text.
+    let show_secret = |which: &Which, secret: Value| {
+        let has_scheme = client.get(&which.path(""))?["signatureScheme"].is_string();
+        options.say(&secret, cell(&secret[if has_scheme { "keyText" } else { "key" }]))
+    };
     match command {
         Command::List { app } => options.show_list(&client.endpoints(&app, None)?, COLUMNS, "No endpoints."),
         Command::Create { app, address, secret, fields } => {
@@ -195,7 +219,7 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
         }
         Command::Show(which) => show(client.get(&which.path(""))?),
         Command::Update { which, address, fields, remove_header, clear } => {
-            let mut patch = fields.into_json(address, None)?;
+            let mut patch = fields.into_json(address, SecretArgs::default())?;
             for field in clear.into_iter().map(Clearable::field) {
                 ensure!(patch[field].is_null(), "{field} cannot be both set and cleared");
                 patch[field] = Value::Null;
@@ -207,10 +231,11 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
         }
         Command::Pause(which) => show(client.patch(&which.path(""), &json!({ "disabled": true }))?),
         Command::On(which) => show(client.patch(&which.path(""), &json!({ "disabled": false }))?),
-        Command::Secret(which) => show_secret(client.get(&which.path("/secret"))?),
+        Command::Secret(which) => show_secret(&which, client.get(&which.path("/secret"))?),
         Command::Rotate { which, grace, secret } => {
-            let request = json!({ "gracePeriodSeconds": grace.as_secs(), "key": secret });
-            show_secret(client.post(&which.path("/secret/rotate"), &request)?)
+            let request =
+                json!({ "gracePeriodSeconds": grace.as_secs(), "key": secret.secret, "keyText": secret.secret_text });
+            show_secret(&which, client.post(&which.path("/secret/rotate"), &request)?)
         }
         Command::Oauth { which, args } => connection::oauth(&client, &which.path("/oauth"), args, options),
         Command::Mtls { which, args } => connection::mtls(&client, &which.path("/mtls"), args, options),

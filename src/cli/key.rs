@@ -1,6 +1,6 @@
 //! `redial key`
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::client::{Client, encoded};
@@ -20,7 +20,10 @@ pub enum Command {
     /// List keys
     List,
     /// Revoke a key, at once
-    Revoke { id: String },
+    Revoke {
+        /// Its id or its name
+        key: String,
+    },
 }
 
 pub fn run(command: Command, options: &Options) -> Result<()> {
@@ -34,9 +37,19 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
             let columns = [("ID", "id"), ("NAME", "name"), ("ROLE", "role"), ("CREATED", "createdAt")];
             options.show_list(&client.list("/admin/key")?, &columns, "No keys.")
         }
-        Command::Revoke { id } => {
-            client.delete(&format!("/admin/key/{}", encoded(&id)))?;
+        Command::Revoke { key } => {
+            client.delete(&format!("/admin/key/{}", encoded(&id_of(&client, key.trim())?)))?;
             options.say(&json!({ "revoked": true }), "Revoked.")
         }
+    }
+}
+
+fn id_of(client: &Client, name: &str) -> Result<String> {
+    let keys = client.list("/admin/key")?;
+    let is_meant = |key: &&serde_json::Value| cell(&key["name"]).to_lowercase() == name.to_lowercase();
+    match &keys.iter().filter(is_meant).map(|key| cell(&key["id"])).collect::<Vec<_>>()[..] {
+        [] => Ok(name.into()),
+        [only] => Ok(only.clone()),
+        several => bail!("several keys have that name; give one of their ids: {}", several.join(", ")),
     }
 }

@@ -1,5 +1,6 @@
 //! The command line. Commands that talk to a running server do so through its HTTP API.
 
+mod activity;
 mod app;
 mod backup;
 mod catch_up;
@@ -9,6 +10,8 @@ mod deliveries;
 mod demo;
 mod doctor;
 mod endpoint;
+mod event;
+mod event_type;
 mod export;
 mod import;
 mod key;
@@ -61,6 +64,13 @@ enum Command {
     Send(send::Args),
     /// Show an app's recent deliveries
     Deliveries(deliveries::Args),
+    /// Show an event with its payload, its deliveries and each attempt's reply
+    Event(event::Args),
+    /// Show who changed what in an app
+    Activity(activity::Args),
+    /// Manage the catalogue of event types
+    #[command(subcommand)]
+    EventType(event_type::Command),
     /// Send a logged event again
     Replay(replay::Args),
     /// Resend all that one endpoint, one app or every app missed
@@ -122,6 +132,9 @@ fn run(command: Command, options: &Options) -> Result<()> {
         Command::Endpoint(command) => endpoint::run(command, options),
         Command::Send(args) => send::run(args, options),
         Command::Deliveries(args) => deliveries::run(args, options),
+        Command::Event(args) => event::run(args, options),
+        Command::Activity(args) => activity::run(args, options),
+        Command::EventType(command) => event_type::run(command, options),
         Command::Replay(args) => replay::run(args, options),
         Command::CatchUp(args) => catch_up::run(args, options),
         Command::Portal(args) => portal::run(args, options),

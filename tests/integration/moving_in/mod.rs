@@ -1,5 +1,6 @@
 //! What a team with existing customers needs.
 
+mod commands;
 mod files;
 mod operating;
 mod round_trip;

@@ -1,0 +1,25 @@
+//! `redial activity`
+
+use anyhow::Result;
+
+use super::client::{Client, app_path};
+use super::options::Options;
+use super::output::Columns;
+
+const COLUMNS: Columns =
+    &[("TIME", "timestamp"), ("TYPE", "type"), ("BY", "actor"), ("ENDPOINT", "endpointId"), ("DETAIL", "detail")];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The app's id or uid
+    app: String,
+    #[arg(long, short = 'n', default_value_t = 50)]
+    limit: usize,
+}
+
+pub fn run(Args { app, limit }: Args, options: &Options) -> Result<()> {
+    let path = app_path(&app) + "/activity";
+    let mut entries = Client::from_options(options)?.list_while(&path, "", |rows| rows.len() < limit)?;
+    entries.truncate(limit);
+    options.show_list(&entries, COLUMNS, "No activity.")
+}
