@@ -91,7 +91,8 @@ CREATE TABLE payload (
   content_type TEXT, -- NULL for an ordinary JSON payload
   -- Expunging overwrites this with zeros of the same length. A shorter row would make SQLite rebalance pages, which
   -- can leave copies of neighbouring payloads behind.
-  body BLOB NOT NULL
+  body BLOB NOT NULL,
+    params BLOB -- JSON: the event's transformationsParams. Expunged likewise
 ) STRICT;
 
 -- One event on its way to one endpoint. A replay is a new row. Claims are never written: after a crash the rows that
@@ -163,6 +164,7 @@ CREATE TABLE attempt (
   failure TEXT, -- NULL on success
   reply_removed INTEGER NOT NULL DEFAULT 0,
   reply BLOB NOT NULL, -- UTF-8; expunged as payload.body is
+    transformed BLOB,    -- JSON: what a transformation sent, or its error. Expunged with the payload or the reply
   timings TEXT         -- JSON: the milliseconds of each step. NULL for rows from format 1
 ) STRICT;
 CREATE INDEX attempt_by_delivery ON attempt (delivery_id);
@@ -237,6 +239,15 @@ CREATE TABLE activity (
   detail TEXT NOT NULL
 ) STRICT;
 CREATE INDEX activity_by_app ON activity (app_id);
+
+-- A transformation that customers can pick. Those that are built in have no row.
+CREATE TABLE connector (
+    id INTEGER PRIMARY KEY,
+    uid TEXT UNIQUE,
+    profile TEXT NOT NULL, -- JSON: its name, its code and the rest
+    updated_at_ms INTEGER NOT NULL,
+    code_updated_at_ms INTEGER NOT NULL
+) STRICT;
 
 -- The catalogue. Publishing and subscribing do not consult it.
 CREATE TABLE event_type (

@@ -104,6 +104,7 @@ impl Server {
             store: Arc::new(store),
             work,
             resolver: Resolver::new(dns),
+            scripts: Default::default(),
             metrics: Default::default(),
             keys: Default::default(),
             backups: Default::default(),
@@ -153,7 +154,8 @@ impl Server {
     fn start_sending(&mut self) -> Result<()> {
         let engine = self.engine.clone();
         let Engine { config, resolver, store, work, clock, .. } = &*engine;
-        let sender = Sender::new(config.clone(), resolver.clone(), store.clone(), clock.clone())?;
+        let sender =
+            Sender::new(config.clone(), resolver.clone(), store.clone(), engine.scripts.clone(), clock.clone())?;
         let dispatcher = Dispatcher::new(work.clone(), Arc::new(sender), store.damage.clone(), clock.clone());
         let db = store.reader()?;
         let recorder = Recorder::new(store, clock.now())?;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Engine, pollers};
+use super::{Engine, connectors, pollers};
 use crate::delivery::dns::LookUpError;
 use crate::domain::access::Caller;
 use crate::domain::activity::ActivityType;
@@ -69,6 +69,8 @@ pub struct Draft {
     pub secret: Option<Secret>,
     /// `None` keeps the present state.
     pub paused: Option<bool>,
+    /// A connector's id or uid, or none. `None` keeps the one in `profile`.
+    pub connector: Option<Option<String>>,
     /// A new endpoint gets `signing.default_scheme`, unless this says that its scheme, or the lack of one, is meant.
     pub has_chosen_scheme: bool,
     /// For a new endpoint that is being imported.
@@ -93,6 +95,7 @@ impl Draft {
 }
 
 pub fn create(tx: &mut Tx, app_id: AppId, mut draft: Draft, actor: &str) -> Result<Endpoint> {
+    connectors::settle(tx, &mut draft, None)?;
     let signing = &tx.config.signing;
     let mut profile = draft.profile.checked()?;
     // The default is there for customers' old code, which the operator's own endpoints do not run.
@@ -126,7 +129,8 @@ pub fn create(tx: &mut Tx, app_id: AppId, mut draft: Draft, actor: &str) -> Resu
     Ok(endpoint)
 }
 
-pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) -> Result<Endpoint> {
+pub fn update(tx: &mut Tx, mut endpoint: Endpoint, mut draft: Draft, actor: &str) -> Result<Endpoint> {
+    connectors::settle(tx, &mut draft, Some(&endpoint))?;
     let profile = draft.profile.checked()?;
     if profile.options.kind != endpoint.profile.options.kind {
         return Err(Error::invalid("kind", "An endpoint's kind cannot be changed. Create another."));
@@ -136,7 +140,7 @@ pub fn update(tx: &mut Tx, mut endpoint: Endpoint, draft: Draft, actor: &str) ->
     }
     let new_secret = draft.secret.filter(|secret| !secret.repeats(&endpoint.credentials.secrets.current));
     if profile != endpoint.profile || draft.credentials != endpoint.credentials {
-        if profile.url != endpoint.profile.url {
+        if draft.credentials.secret_url.as_deref().unwrap_or(&profile.url) != endpoint.dialled_url() {
             endpoint.streak = Streak::default();
             endpoint.healthy_at = None;
         }

@@ -4,6 +4,7 @@
 pub mod access;
 pub mod apps;
 pub mod connection;
+pub mod connectors;
 pub mod endpoints;
 pub mod event_types;
 pub mod export;
@@ -15,6 +16,7 @@ pub mod publish;
 pub mod replay;
 pub mod status;
 pub mod test_event;
+pub mod transformations;
 
 use std::sync::Arc;
 
@@ -25,6 +27,7 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::delivery::WorkQueue;
 use crate::delivery::dns::Resolver;
+use crate::delivery::scripts::Scripts;
 use crate::metrics::Metrics;
 use crate::store::Store;
 
@@ -35,6 +38,7 @@ pub struct Engine {
     pub store: Arc<Store>,
     pub work: Arc<WorkQueue>,
     pub resolver: Resolver,
+    pub scripts: Scripts,
     pub metrics: Metrics,
     pub keys: Keys,
     pub backups: Backups,

@@ -139,7 +139,7 @@ fn digest_of(events: &[Incoming]) -> BatchDigest {
         hash.update(
             json!([app, labels.event_type, labels.uid, labels.channels, payload.content_type, length]).to_string(),
         );
-        hash.update(json!([labels.tags, labels.deliver_at]).to_string());
+        hash.update(json!([labels.tags, labels.deliver_at, payload.params]).to_string());
         hash.update(&payload.body);
     }
     let hash = hash.finalize();

@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::EndpointId;
 use crate::domain::notice::Alert;
-use crate::domain::time::{Time, in_words};
+use crate::domain::time::{DAY, Time, in_words};
 use crate::lifecycle::alerts;
 use crate::store::{Db, DiskUse, Store};
 
@@ -31,6 +31,7 @@ pub fn oldest_due(db: &Db, now: Time) -> Result<Option<(Time, EndpointId)>> {
 #[derive(Default)]
 pub struct Monitor {
     last_pass_at: Option<Time>,
+    failed_transformation_seen_at: Option<Time>,
 }
 
 impl Monitor {
@@ -64,6 +65,13 @@ impl Monitor {
                 )
             });
             alerts::set(store, Alert::OldBacklog, old_backlog)?;
+        }
+
+        // No success proves the code right for every event. So this lapses, and the next failure raises it again.
+        let is_raised = store.read(|db| db.has_alert(Alert::TransformationFailed))?;
+        self.failed_transformation_seen_at = is_raised.then(|| self.failed_transformation_seen_at.unwrap_or(now));
+        if self.failed_transformation_seen_at.take_if(|seen_at| now.since(*seen_at) >= DAY).is_some() {
+            alerts::set(store, Alert::TransformationFailed, None)?;
         }
 
         let long_hold = holds.on_hold_since().filter(|since| now.since(*since) >= config.alerts.hold_after);

@@ -230,12 +230,7 @@ impl Dispatcher {
         if endpoint.streak.last_failure.as_ref().is_some_and(|failure| failure.reason == FailureReason::Timeout) {
             self.work.state.lock().scheduler.recall_timeout(id, Instant::now());
         }
-        let target = Arc::new(Target {
-            app: db.app(endpoint.app_id)?,
-            holds: db.holds()?,
-            endpoint,
-            connections: Default::default(),
-        });
+        let target = Arc::new(Target::load(db, endpoint)?);
         self.targets.insert(id, (target.clone(), Instant::now()));
         Ok(Some(target))
     }
@@ -250,8 +245,7 @@ impl Dispatcher {
             }
             let has_jobs = !jobs.is_empty();
             if let Some(first) = jobs.first() {
-                let throttle_per_s =
-                    first.target.endpoint.profile.options.throttle_per_s.or(first.target.app.profile.throttle_per_s);
+                let throttle_per_s = first.target.throttle_per_s();
                 self.claimed.extend(jobs.iter().map(|job| job.claim.id));
                 state.ready_bytes += jobs.iter().map(Job::size_bytes).sum::<usize>();
                 state.scheduler.add(endpoint_id, lane, jobs, throttle_per_s, Instant::now());

@@ -161,11 +161,13 @@ fn post(
     trace: &mut Trace,
 ) -> Result<Reply, Fault> {
     let for_ureq = || -> Result<_, Fault> {
-        let mut post = http::Request::post(&request.url).body(&request.body[..]).map_err(|_| Fault::Unsendable)?;
+        let head = http::Request::builder().method(request.method.as_str()).uri(&request.url);
+        let mut post = head.body(&request.body[..]).map_err(|_| Fault::Unsendable)?;
         *post.headers_mut() = request.headers.clone();
         Ok(post)
     };
     let run = |post| agent.run(post).map_err(|error| Fault::of_ureq(error, Fault::Unsendable));
+    trace.typed_names.clone_from(&request.typed_names);
     let reply = trace::record(trace, deadline, || {
         let response = match run(for_ureq()?) {
             Err(Fault::Stale) => run(agent.configure_request(for_ureq()?).max_idle_age(Duration::ZERO).build()),

@@ -6,11 +6,14 @@ use std::time::Instant;
 use super::exchange::Connections;
 use super::scheduler::{LargePayload, Schedulable};
 use crate::domain::app::App;
+use crate::domain::connector::Connector;
 use crate::domain::delivery::Lane;
 use crate::domain::endpoint::Endpoint;
+use crate::domain::error::Result;
 use crate::domain::holds::Holds;
 use crate::domain::ids::Seq;
-use crate::store::Claim;
+use crate::domain::transformation::Transformation;
+use crate::store::{Claim, Db};
 
 /// A payload up to this size is read ahead, and takes nothing from the budget of large ones.
 pub const SMALL_PAYLOAD_BYTES: usize = 16 << 10;
@@ -20,7 +23,34 @@ pub struct Target {
     pub endpoint: Endpoint,
     pub app: App,
     pub holds: Holds,
+    pub connector: Option<Connector>,
+    /// Of its own transformation, or else of its connector.
+    pub code: Option<Arc<str>>,
     pub connections: Connections,
+    /// To other origins that the code names. They show no client certificate.
+    pub connections_elsewhere: Connections,
+}
+
+impl Target {
+    pub fn load(db: &Db, endpoint: Endpoint) -> Result<Target> {
+        let options = &endpoint.profile.options;
+        let connector = db.connector_by_id(options.connector_id)?;
+        let own_code = options.transformation.as_ref().and_then(Transformation::active_code);
+        Ok(Target {
+            code: own_code.or(connector.as_ref().map(|connector| &*connector.profile.code)).map(Arc::from),
+            app: db.app(endpoint.app_id)?,
+            holds: db.holds()?,
+            endpoint,
+            connector,
+            connections: Connections::default(),
+            connections_elsewhere: Connections::default(),
+        })
+    }
+
+    pub fn throttle_per_s(&self) -> Option<u32> {
+        let of_service = self.connector.as_ref().and_then(Connector::throttle_per_s);
+        self.endpoint.profile.options.throttle_per_s.or(of_service).or(self.app.profile.throttle_per_s)
+    }
 }
 
 pub struct Job {

@@ -14,32 +14,30 @@ type Slot = Mutex<Option<Payload>>;
 
 pub struct Payloads {
     store: Arc<Store>,
-    envelope: bool,
-    /// By the event's rowid.
-    shared: Mutex<HashMap<i64, Weak<Slot>>>,
+    /// By the event's rowid, and whether it is in an envelope.
+    shared: Mutex<HashMap<(i64, bool), Weak<Slot>>>,
 }
 
 /// Keep it for as long as the payload is in use.
 pub struct Loan {
-    /// As it is sent.
     pub payload: Payload,
     _slot: Option<Arc<Slot>>,
 }
 
 impl Payloads {
-    pub fn new(store: Arc<Store>, envelope: bool) -> Payloads {
-        Payloads { store, envelope, shared: Mutex::default() }
+    pub fn new(store: Arc<Store>) -> Payloads {
+        Payloads { store, shared: Mutex::default() }
     }
 
     /// `None` once it has been expunged, or if it is damaged; the dispatcher then sets its deliveries aside.
-    pub fn borrow(&self, claim: &Claim) -> Result<Option<Loan>> {
+    pub fn borrow(&self, claim: &Claim, envelope: bool) -> Result<Option<Loan>> {
         let as_sent = |payload: Payload| {
-            if self.envelope { payload.in_envelope(claim.event_id, &claim.event_type) } else { payload }
+            if envelope { payload.in_envelope(claim.event_id, &claim.event_type) } else { payload }
         };
         if let Some(read_ahead) = &claim.payload {
             return Ok(Some(Loan { payload: as_sent(read_ahead.clone()), _slot: None }));
         }
-        let slot = self.slot(claim.event_id.rowid);
+        let slot = self.slot((claim.event_id.rowid, envelope));
         let mut loaded = slot.lock();
         if loaded.is_none() {
             *loaded =
@@ -48,9 +46,9 @@ impl Payloads {
         Ok(loaded.clone().map(|payload| Loan { payload, _slot: Some(slot.clone()) }))
     }
 
-    fn slot(&self, event_rowid: i64) -> Arc<Slot> {
+    fn slot(&self, key: (i64, bool)) -> Arc<Slot> {
         let mut shared = self.shared.lock();
-        if let Some(slot) = shared.get(&event_rowid).and_then(Weak::upgrade) {
+        if let Some(slot) = shared.get(&key).and_then(Weak::upgrade) {
             return slot;
         }
         // Only when it would have to grow, so that tidying costs little on average.
@@ -58,7 +56,7 @@ impl Payloads {
             shared.retain(|_, slot| slot.strong_count() > 0);
         }
         let slot = Arc::default();
-        shared.insert(event_rowid, Arc::downgrade(&slot));
+        shared.insert(key, Arc::downgrade(&slot));
         slot
     }
 }

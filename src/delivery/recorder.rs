@@ -11,6 +11,7 @@ use crate::domain::error::Result;
 use crate::domain::notice::Alert;
 use crate::domain::outage::{OutageWatch, host_of};
 use crate::domain::time::Time;
+use crate::domain::transformation::Transformed;
 use crate::lifecycle::alerts;
 use crate::lifecycle::results::{self, Finished};
 use crate::metrics::Metrics;
@@ -79,6 +80,7 @@ impl Recorder {
         );
         match &exchange.failure {
             _ if finished.lane == Lane::Test => {}
+            _ if matches!(exchange.transformed, Some(Transformed::Failed { .. })) => {}
             None => self.outage.succeeded(host_of(&exchange.url), finished.app_id, *ended_at),
             Some(failure) => self.outage.failed(host_of(&exchange.url), *ended_at, failure.unreachable),
         }

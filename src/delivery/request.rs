@@ -8,15 +8,22 @@ use crate::domain::endpoint::Endpoint;
 use crate::domain::event::{JSON_CONTENT_TYPE, Payload};
 use crate::domain::headers::{AddedName, HeaderRules};
 use crate::domain::oauth::OAuth;
+use crate::domain::transformation::Method;
 use crate::store::Claim;
 
 pub struct Request {
+    pub method: Method,
     pub url: String,
     pub headers: HeaderMap,
+    /// Spellings of header names that the endpoint's connections do not know.
+    pub typed_names: Vec<String>,
     pub body: Bytes,
 }
 
 impl Request {
+    fn post(url: &str, headers: HeaderMap, body: Bytes) -> Request {
+        Request { method: Method::Post, url: url.into(), headers, typed_names: Vec::new(), body }
+    }
     /// Sets a header under its standard name, and under those that the `headers.*` settings add.
     pub fn set(&mut self, name: &'static str, more_names: &[AddedName], value: HeaderValue) {
         for added in more_names {
@@ -38,7 +45,7 @@ pub fn build(
     }
     headers.insert(USER_AGENT, rules.user_agent.clone());
     headers.entry(CONTENT_TYPE).or_insert(payload.content_type.as_deref().unwrap_or(JSON_CONTENT_TYPE).parse()?);
-    let mut request = Request { url: endpoint.profile.url.clone(), headers, body: payload.body.clone() };
+    let mut request = Request::post(endpoint.dialled_url(), headers, payload.body.clone());
     request.set("webhook-attempt", &rules.attempt, (claim.attempt_count + 1).into());
     request.set("webhook-event-type", &[], claim.event_type.parse()?);
     Ok(request)
@@ -53,5 +60,5 @@ pub fn for_token(oauth: &OAuth, rules: &HeaderRules) -> Result<Request, http::Er
     if let Some(authorization) = oauth.authorization() {
         headers.insert(AUTHORIZATION, authorization.try_into()?);
     }
-    Ok(Request { url: oauth.token_url.clone(), headers, body: oauth.form().into() })
+    Ok(Request::post(&oauth.token_url, headers, oauth.form().into()))
 }

@@ -1,27 +1,59 @@
-//! One attempt, taken through its stages: `request`, `signing`, `exchange`, `verdict`.
+//! One attempt, taken through its stages: `request`, for some `transform`, then `signing`, `exchange`, `verdict`.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::dns::Resolver;
-use super::exchange::Client;
+use super::exchange::{Client, Connections};
 use super::job::Job;
 use super::payloads::Payloads;
+use super::request::Request;
+use super::scripts::{Body, Input, ScriptError, Scripts};
+use super::transform::{self, Refusal};
 use super::verdict::{self, Verdict};
 use super::wire::Fault;
 use super::{request, signing};
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::domain::connector::Connector;
 use crate::domain::delivery::{Exchange, Lane, OurFault, Outcome};
+use crate::domain::endpoint::Endpoint;
+use crate::domain::event::Payload;
 use crate::domain::failure::{Failure, FailureReason};
+use crate::domain::masking;
+use crate::domain::names::one_line;
 use crate::domain::time::Time;
+use crate::domain::transformation::Transformed;
 use crate::store::Store;
 
 pub struct Sender {
     pub(super) client: Client,
     config: Arc<Config>,
     payloads: Payloads,
+    scripts: Scripts,
     clock: Arc<dyn Clock>,
+}
+
+/// An attempt under way.
+struct Attempt<'a> {
+    job: &'a Job,
+    started_at: Time,
+    started: Instant,
+    /// As the log shows it.
+    url: String,
+    transformed: Option<Transformed>,
+}
+
+impl Attempt<'_> {
+    fn begin(job: &Job, started_at: Time) -> Attempt<'_> {
+        Attempt {
+            job,
+            started_at,
+            started: Instant::now(),
+            url: job.target.endpoint.profile.url.clone(),
+            transformed: None,
+        }
+    }
 }
 
 impl Sender {
@@ -29,10 +61,11 @@ impl Sender {
         config: Arc<Config>,
         resolver: Resolver,
         store: Arc<Store>,
+        scripts: Scripts,
         clock: Arc<dyn Clock>,
     ) -> anyhow::Result<Sender> {
-        let payloads = Payloads::new(store, config.delivery.envelope);
-        Ok(Sender { client: Client::new(config.clone(), resolver, clock.clone())?, config, payloads, clock })
+        let payloads = Payloads::new(store);
+        Ok(Sender { client: Client::new(config.clone(), resolver, clock.clone())?, config, payloads, scripts, clock })
     }
 
     pub(super) fn send(&self, job: &Job, lane: Lane) -> Outcome {
@@ -42,43 +75,112 @@ impl Sender {
         if lane != Lane::Test && claim.id.created_at() <= expired_through {
             return Outcome::Expired;
         }
-        let loan = match self.payloads.borrow(claim) {
+        let loan = match self.payloads.borrow(claim, self.config.delivery.envelope && target.code.is_none()) {
             Ok(Some(loan)) => loan,
             // Expunged or deleted this instant, which has closed the delivery too.
             Ok(None) => return Outcome::Deferred { our_fault: None },
             Err(error) => return Outcome::Deferred { our_fault: Some(OurFault::shortage(error)) },
         };
-        let started = Instant::now();
-        let request = request::build(claim, &loan.payload, &target.endpoint, &self.config.headers)
-            .and_then(|request| signing::sign(request, claim, &target.endpoint, &self.config, started_at));
-        let exchanged = match request {
-            Ok(request) => self.client.exchange(&target.endpoint, &target.connections, request),
+        let attempt = Attempt::begin(job, started_at);
+        if let Some(code) = &target.code {
+            return self.send_transformed(attempt, code, &loan.payload, lane);
+        }
+        let request = request::build(claim, &loan.payload, &target.endpoint, &self.config.headers);
+        self.sign_and_send(attempt, request, &target.endpoint, &target.connections)
+    }
+
+    fn send_transformed(&self, mut attempt: Attempt, code: &Arc<str>, payload: &Payload, lane: Lane) -> Outcome {
+        let Job { claim, target } = attempt.job;
+        let own = &target.endpoint;
+        if lane != Lane::Test && target.connector.as_ref().is_some_and(|connector| !connector.allows(&claim.event_type))
+        {
+            return Outcome::Filtered;
+        }
+        let output = match self.scripts.run(own.id, code, Input::new(own, &claim.event_type, payload.clone())) {
+            Ok(output) if output.cancel => return Outcome::Filtered,
+            Ok(output) => output,
+            Err(ScriptError::Busy) => return Outcome::Deferred { our_fault: None },
+            Err(ScriptError::Threw(error)) => return self.refuse(attempt, Refusal::Code(error), false),
+            Err(ScriptError::Overran(error)) => return self.refuse(attempt, Refusal::Code(error), true),
+        };
+        let (url, is_elsewhere) = match transform::destination(&output, own, &self.config) {
+            Ok(destination) => destination,
+            Err(refusal) => return self.refuse(attempt, refusal, false),
+        };
+        let stranger = is_elsewhere.then(|| transform::without_credentials(own));
+        let endpoint = stranger.as_ref().unwrap_or(own);
+        let connections = if is_elsewhere { &target.connections_elsewhere } else { &target.connections };
+        let is_wrapped = self.config.delivery.envelope && matches!(output.body, Body::Unchanged);
+        let wrapped = is_wrapped.then(|| payload.in_envelope(claim.event_id, &claim.event_type));
+        let mut request = request::build(claim, wrapped.as_ref().unwrap_or(payload), endpoint, &self.config.headers);
+        if let Ok(request) = &mut request {
+            request.url = url;
+            if let Err(refusal) = transform::apply(request, output, endpoint, &self.config) {
+                return self.refuse(attempt, refusal, false);
+            }
+            let (shown_url, sent) = transform::account(request, own);
+            attempt.url = shown_url;
+            attempt.transformed = Some(sent);
+        }
+        self.sign_and_send(attempt, request, endpoint, connections)
+    }
+
+    /// `endpoint` is what the request's destination may know of the job's.
+    fn sign_and_send(
+        &self,
+        attempt: Attempt,
+        request: Result<Request, http::Error>,
+        endpoint: &Endpoint,
+        connections: &Connections,
+    ) -> Outcome {
+        let Job { claim, target } = attempt.job;
+        let exchanged = match request
+            .and_then(|request| signing::sign(request, claim, endpoint, &self.config, attempt.started_at))
+        {
+            Ok(request) => self.client.exchange(endpoint, connections, request),
             Err(_) => Fault::Unsendable.into(),
         };
         match verdict::judge(exchanged, &target.endpoint, &self.config.delivery, self.clock.now()) {
-            Ok(verdict) => self.conclude(job, verdict, started_at, started.elapsed()),
+            Ok(verdict) => self.conclude(attempt, verdict),
             Err(cause) => Outcome::Deferred { our_fault: Some(cause) },
         }
+    }
+
+    fn refuse(&self, mut attempt: Attempt, refusal: Refusal, timed_out: bool) -> Outcome {
+        let failure = match refusal {
+            Refusal::Url => Failure::from(FailureReason::AddressBlocked)
+                .with_detail("The transformation chose a URL that an endpoint could not have."),
+            Refusal::Code(error) => {
+                let error = one_line(&masking::mask(&error, &attempt.job.target.endpoint.credentials.texts()));
+                attempt.transformed = Some(Transformed::Failed { error });
+                Failure::of_transformation()
+            }
+        };
+        self.conclude(attempt, Verdict { failure: Some(failure), timed_out, ..Verdict::default() })
     }
 
     pub(super) fn after_panic(&self, job: &Job) -> Outcome {
         let failure = Failure::from(FailureReason::SendFailed)
             .with_detail("The sender met an internal error. If that goes on, tell its operator.");
-        self.conclude(job, Verdict { failure: Some(failure), ..Verdict::default() }, self.clock.now(), Duration::ZERO)
+        self.conclude(Attempt::begin(job, self.clock.now()), Verdict { failure: Some(failure), ..Verdict::default() })
     }
 
-    fn conclude(&self, job: &Job, verdict: Verdict, started_at: Time, duration: Duration) -> Outcome {
-        let Verdict { status_code, excerpt, retry_after, failure, timed_out, timings } = verdict;
+    fn conclude(&self, attempt: Attempt, verdict: Verdict) -> Outcome {
+        let Attempt { job, started_at, started, url, transformed } = attempt;
+        let Verdict { status_code, excerpt, retry_after, failure, timed_out, timings, .. } = verdict;
         let exchange = Exchange {
             number: job.claim.attempt_count + 1,
             started_at,
-            duration,
-            url: job.target.endpoint.profile.url.clone(),
+            duration: started.elapsed(),
+            url,
             status_code,
             failure,
             reply: excerpt,
             timings,
+            transformed,
         };
-        Outcome::Attempted { exchange, ended_at: self.clock.now(), retry_after, timed_out }
+        let is_chat = job.target.connector.as_ref().is_some_and(Connector::is_chat);
+        let retry_after = retry_after.filter(|_| self.config.retry.honor_retry_after || is_chat);
+        Outcome::Attempted { exchange: exchange.into(), ended_at: self.clock.now(), retry_after, timed_out }
     }
 }

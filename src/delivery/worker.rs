@@ -45,6 +45,7 @@ fn run(work: &WorkQueue, sender: &Sender) {
                 id: job.claim.id,
                 app_id: job.target.app.id,
                 endpoint_id: job.target.endpoint.id,
+                url_hash: job.target.endpoint.url_hash(),
                 lane,
                 holds_order: job.keeps_order_in(lane) && !outcome.is_final(),
                 outcome,
@@ -60,7 +61,7 @@ fn pace_of(outcome: &Outcome) -> Pace {
         Outcome::Attempted { exchange, .. } if exchange.status_code.is_some() => {
             Pace::Answered { after: exchange.duration }
         }
-        Outcome::Attempted { .. } | Outcome::Expired => Pace::Unknown,
+        Outcome::Attempted { .. } | Outcome::Expired | Outcome::Filtered => Pace::Unknown,
         Outcome::Deferred { .. } => Pace::Deferred,
     }
 }

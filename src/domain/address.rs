@@ -141,6 +141,12 @@ impl AddressPolicy {
     }
 }
 
+/// For a stored URL whose path is a secret.
+pub fn without_path(url: &str) -> String {
+    let origin_end = url.match_indices('/').nth(2).map_or(url.len(), |(index, _)| index);
+    format!("{}/…", &url[..origin_end])
+}
+
 /// `url`, which was parsed from `typed`, less the parser's changes to what was valid as it stood. It writes `'` in a
 /// query as `%27` and takes `%2e` in a path for a dot, either of which breaks a signed URL.
 pub fn as_typed(url: &Url, typed: &str) -> String {

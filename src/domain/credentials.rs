@@ -9,6 +9,7 @@ use super::headers::{CustomHeaders, is_content_type};
 use super::oauth::OAuth;
 use super::secret::{KeyAlgorithm, Secret};
 use super::signature::Secrets;
+use super::transformation::Variables;
 
 /// Stored as one document in one column, so that it can be sealed whole. A new field that has a default
 /// needs no migration.
@@ -21,6 +22,11 @@ pub struct Credentials {
     /// The client certificate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
+    /// A chat connector's URL. The endpoint's own `url` is then only its start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_url: Option<String>,
+    #[serde(default, skip_serializing_if = "Variables::is_empty")]
+    pub variables: Variables,
 }
 
 /// A new secret, and nothing else.
@@ -31,6 +37,8 @@ impl Default for Credentials {
             headers: CustomHeaders::default(),
             oauth: None,
             identity: None,
+            secret_url: None,
+            variables: Variables::new(),
         }
     }
 }
@@ -40,12 +48,21 @@ impl Credentials {
     pub fn texts(&self) -> Vec<String> {
         let mut texts: Vec<_> = self.secrets.all().flat_map(Secret::spellings).collect();
         texts.extend(self.oauth.iter().flat_map(|oauth| oauth.texts()));
+        texts.extend(self.variables.values().cloned());
+        texts.extend(self.secret_url.iter().flat_map(|url| secrets_in(url)).map(String::from));
         for (name, value) in self.headers.iter().filter(|(name, _)| !is_content_type(name)) {
             texts.push(value.into());
             texts.extend(parts_of(name, value));
         }
         texts
     }
+}
+
+/// All after the host, and each piece of that which is too long to be a mere word.
+fn secrets_in(url: &str) -> impl Iterator<Item = &str> {
+    const MIN_PIECE_BYTES: usize = 16;
+    let after_host = url.splitn(4, '/').nth(3).unwrap_or_default();
+    after_host.split(['/', '?', '&', '=']).filter(|piece| piece.len() >= MIN_PIECE_BYTES).chain([after_host])
 }
 
 /// What a server may take out of a header before it echoes it: a token, a password, one cookie.

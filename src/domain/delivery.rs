@@ -11,6 +11,7 @@ use super::event::Event;
 use super::failure::Failure;
 use super::ids::{AttemptId, DeliveryId, EndpointId};
 use super::time::Time;
+use super::transformation::Transformed;
 
 word_enum!(DeliveryState {
     Queued = "queued",
@@ -154,6 +155,7 @@ pub struct Exchange {
     pub failure: Option<Failure>,
     pub reply: String,
     pub timings: Timings,
+    pub transformed: Option<Transformed>,
 }
 
 #[derive(Clone, Debug)]
@@ -170,13 +172,16 @@ pub struct Attempt {
 #[derive(Debug)]
 pub enum Outcome {
     Attempted {
-        exchange: Exchange,
+        exchange: Box<Exchange>,
         ended_at: Time,
+        /// Only if it is to be honoured.
         retry_after: Option<Duration>,
         /// It used all of its time, which a success with an endless reply does too.
         timed_out: bool,
     },
     Expired,
+    /// Its transformation cancelled it.
+    Filtered,
     /// Nothing was sent and nothing is recorded.
     Deferred {
         our_fault: Option<OurFault>,
@@ -188,7 +193,7 @@ impl Outcome {
     pub fn is_final(&self) -> bool {
         match self {
             Outcome::Attempted { exchange, .. } => exchange.failure.is_none(),
-            Outcome::Expired => true,
+            Outcome::Expired | Outcome::Filtered => true,
             Outcome::Deferred { .. } => false,
         }
     }

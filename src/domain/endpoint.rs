@@ -1,5 +1,6 @@
 //! An endpoint: a URL with a secret, custom headers and a subscription.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,10 +10,11 @@ use super::credentials::Credentials;
 use super::delivery::Lane;
 use super::error::{Error, Result};
 use super::filter::Filter;
-use super::ids::{AppId, EndpointId};
+use super::ids::{AppId, ConnectorId, EndpointId};
 use super::names::{self, Metadata};
 use super::streak::Streak;
 use super::time::Time;
+use super::transformation::Transformation;
 
 const MAX_DESCRIPTION_CHARS: usize = 1000;
 pub const MAX_TIMEOUT_S: u32 = 60;
@@ -80,6 +82,16 @@ impl Endpoint {
         }
     }
 
+    /// Never to be shown. `profile.url` is.
+    pub fn dialled_url(&self) -> &str {
+        self.credentials.secret_url.as_deref().unwrap_or(&self.profile.url)
+    }
+
+    /// Tells whether the URL has changed.
+    pub fn url_hash(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(self.dialled_url())
+    }
+
     pub fn is_poller(&self) -> bool {
         self.profile.options.kind == EndpointKind::Poller
     }
@@ -126,6 +138,10 @@ pub struct EndpointOptions {
     pub awaits_cut_over: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filter: Option<Filter>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transformation: Option<Transformation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connector_id: Option<ConnectorId>,
     pub kind: EndpointKind,
     /// Events first arrive in the order in which they were accepted.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -159,7 +175,7 @@ pub struct Subscription {
     pub channels: Option<Vec<String>>,
 }
 
-fn type_matches(pattern: &str, event_type: &str) -> bool {
+pub(super) fn type_matches(pattern: &str, event_type: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == event_type, |prefix| event_type.starts_with(prefix))
 }
 

@@ -74,6 +74,8 @@ pub struct Payload {
     /// Set only for a raw payload, which need not be JSON.
     pub content_type: Option<String>,
     pub body: Bytes,
+    /// For transformations: a JSON object.
+    pub params: Option<String>,
 }
 
 impl Payload {
@@ -82,7 +84,7 @@ impl Payload {
     }
 
     pub fn of_json_text(text: String) -> Payload {
-        Payload { content_type: None, body: text.into() }
+        Payload { content_type: None, body: text.into(), params: None }
     }
 
     pub fn text(&self) -> Cow<'_, str> {
@@ -93,10 +95,13 @@ impl Payload {
         serde_json::from_slice(&self.body).ok()
     }
 
+    pub fn is_json(&self) -> bool {
+        self.content_type.is_none() || self.as_json().is_some()
+    }
+
     /// `{"id", "type", "timestamp", "data"}`, where `data` is these very bytes, or a string if they are not JSON.
     pub fn in_envelope(&self, id: EventId, event_type: &str) -> Payload {
-        let is_json = self.content_type.is_none() || self.as_json().is_some();
-        let data = if is_json { self.text() } else { Value::from(self.text()).to_string().into() };
+        let data = if self.is_json() { self.text() } else { Value::from(self.text()).to_string().into() };
         let (event_type, timestamp) = (Value::from(event_type), id.created_at());
         let body = format!(r#"{{"id":"{id}","type":{event_type},"timestamp":"{timestamp}","data":{data}}}"#);
         Payload::of_json_text(body)

@@ -19,6 +19,7 @@ word_enum!(FailureReason {
     ContentRemoved = "content_removed",
     Superseded = "superseded",
 Filtered = "filtered",
+TransformationFailed = "transformation_failed",
 PassedOver = "passed_over",
     SendFailed = "send_failed",
 });
@@ -41,6 +42,7 @@ impl FailureReason {
             Self::Superseded => "A replay delivered the event first, so this delivery was no longer needed.",
             Self::Filtered => "The event was filtered out, so it was not sent.",
             Self::PassedOver => "It was skipped on request, so that later events could go.",
+            Self::TransformationFailed => "The sender could not put the event into this endpoint's form.",
             Self::SendFailed => "The request could not be completed.",
         }
     }
@@ -65,6 +67,7 @@ impl FailureReason {
             Self::ContentRemoved => "Fetch the record from the sender instead.",
             Self::Superseded => "There is nothing to do.",
             Self::Filtered => "To get such events, change the endpoint's filter. This one can be replayed by itself.",
+            Self::TransformationFailed => "The sender has been told. It does not count against the endpoint.",
             Self::SendFailed => "Check that the URL leads to a server that speaks HTTP/1.1.",
         }
     }
@@ -123,6 +126,10 @@ impl Failure {
         }
     }
 
+    pub fn of_transformation() -> Failure {
+        Failure { blameless: true, ..FailureReason::TransformationFailed.into() }
+    }
+
     /// The same cause, met on the way to the token URL.
     pub fn of_token_request(self) -> Failure {
         Failure { reason: FailureReason::AuthFailed, sentence: None, ..self }
@@ -141,7 +148,11 @@ impl Failure {
     }
 
     pub fn hint(&self) -> &'static str {
-        if self.blameless { "If it goes on, check the domain's name servers and DNSSEC." } else { self.reason.hint() }
+        if self.blameless && self.unreachable {
+            "If it goes on, check the domain's name servers and DNSSEC."
+        } else {
+            self.reason.hint()
+        }
     }
 
     /// The message and the detail.

@@ -135,12 +135,19 @@ ids!(
     TaskId = "qtask_",
     ActivityId = "act_",
     KeyId = "key_",
+    ConnectorId = "conn_",
     Bookmark = "pos_"
 );
 
 impl AppId {
     /// The hidden app that owns the operational webhooks.
     pub const OPERATIONAL: AppId = AppId(0);
+}
+
+impl<'de> serde::Deserialize<'de> for ConnectorId {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<ConnectorId, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
 }
 
 /// Receivers skip ids that they have seen, so unlike the others this id carries 64 random bits.

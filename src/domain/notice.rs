@@ -17,6 +17,7 @@ word_enum!(Alert {
     Damaged = "damaged",
 Saturated = "saturated",
     Outage = "outage",
+    TransformationFailed = "transformation_failed",
     ForgottenHold = "forgotten_hold",
 });
 
@@ -29,6 +30,7 @@ impl Alert {
             Alert::Damaged => "The database is damaged",
             Alert::Saturated => "Endpoints are waiting for a worker",
             Alert::Outage => "Most endpoints cannot be reached",
+            Alert::TransformationFailed => "A transformation is failing",
             Alert::ForgottenHold => "Sending is still on hold",
         }
     }

@@ -24,7 +24,7 @@ impl RetryRules {
         roll: f64,
     ) -> Option<Time> {
         let planned = self.schedule.get((attempt_number as usize).checked_sub(1)?)?.mul_f64(1.0 + self.jitter * roll);
-        let asked = retry_after.filter(|_| self.honor_retry_after).unwrap_or_default().min(MAX_RETRY_AFTER);
+        let asked = retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
         Some(ended_at + planned.max(asked))
     }
 

@@ -3,13 +3,16 @@
 
 use super::access::{Caller, OPERATOR, Role};
 use super::activity::Activity;
+use super::address;
 use super::app::App;
+use super::connector::Connector;
 use super::delivery::Attempt;
 use super::endpoint::Endpoint;
 use super::event::Payload;
 use super::headers::is_sensitive;
 use super::masking;
 use super::oauth::{OAuth, is_secret_param};
+use super::transformation::Transformed;
 
 /// A record less what one caller may not see. Only this module makes one, so an answer that takes it cannot leak.
 pub struct Seen<Record>(Record);
@@ -60,7 +63,23 @@ impl Caller {
     /// Replies are masked before they are stored, but those from format 1 were not.
     pub fn view_attempt(&self, mut attempt: Attempt, its_endpoint: &Endpoint) -> Seen<Attempt> {
         attempt.exchange.reply = masking::mask(&attempt.exchange.reply, &its_endpoint.credentials.texts());
+        if its_endpoint.credentials.secret_url.is_some() {
+            attempt.exchange.url = address::without_path(&attempt.exchange.url);
+        }
+        let failed =
+            attempt.exchange.transformed.take_if(|transformed| matches!(transformed, Transformed::Failed { .. }));
+        if let Some(Transformed::Failed { error }) = failed.filter(|_| self.is_operator()) {
+            attempt.exchange.failure = attempt.exchange.failure.map(|failure| failure.with_detail(error));
+        }
         Seen(attempt)
+    }
+
+    /// A customer picks a connector, and has no business with its code.
+    pub fn view_connector(&self, mut connector: Connector) -> Seen<Connector> {
+        if !self.is_operator() {
+            connector.profile.code.clear();
+        }
+        Seen(connector)
     }
 
     pub fn view_activity(&self, mut entry: Activity) -> Seen<Activity> {

@@ -7,13 +7,15 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::operational::announce;
-use super::{endpoints, expiry, replays};
+use super::{alerts, endpoints, expiry, replays};
 use crate::domain::delivery::{DeliveryState, Exchange, Lane, Outcome};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::{AppId, AttemptId, DeliveryId, EndpointId};
+use crate::domain::notice::Alert;
 use crate::domain::streak::Streak;
 use crate::domain::time::{HOUR, Time};
+use crate::domain::transformation::Transformed;
 use crate::store::{QueueState, Tx};
 
 #[derive(Debug)]
@@ -21,6 +23,8 @@ pub struct Finished {
     pub id: DeliveryId,
     pub app_id: AppId,
     pub endpoint_id: EndpointId,
+    /// The endpoint's, when this began.
+    pub url_hash: u64,
     pub lane: Lane,
     pub outcome: Outcome,
     /// The jobs behind it in its lane's order wait until this has been recorded.
@@ -42,6 +46,7 @@ pub fn record(tx: &mut Tx, batch: &[Finished], in_outage: bool) -> Result<Vec<(E
         still_due.extend(held_back.map(|lane| (endpoint.id, lane, tx.now)));
         match &finished.outcome {
             Outcome::Deferred { .. } => still_due.push((endpoint.id, row.lane, tx.now)),
+            Outcome::Filtered => tx.close_as_filtered(row.id)?,
             Outcome::Expired => drop(expiry::expire(tx, endpoint.app_id, endpoint.id, &[row.id])?),
             Outcome::Attempted { exchange, ended_at, retry_after, .. } => {
                 let next = next_state(tx, &row, endpoint, exchange, *ended_at, *retry_after);
@@ -52,13 +57,16 @@ pub fn record(tx: &mut Tx, batch: &[Finished], in_outage: bool) -> Result<Vec<(E
                 if row.manual && exchange.failure.is_none() {
                     replays::supersede_older(tx, endpoint.id, row.id)?;
                 }
+                if matches!(exchange.transformed, Some(Transformed::Failed { .. })) {
+                    alert_to_failed_transformation(tx, endpoint)?;
+                }
                 if row.lane == Lane::Test {
                     continue;
                 }
                 // An attempt that began before a pause or a new URL says nothing about the endpoint as it is now.
                 if row.epoch == endpoint.epoch
                     && endpoint.state == EndpointState::On
-                    && exchange.url == endpoint.profile.url
+                    && finished.url_hash == endpoint.url_hash()
                 {
                     update_streak(tx, endpoint, exchange, *ended_at, in_outage)?;
                 }
@@ -136,6 +144,16 @@ fn update_streak(
     } else {
         tx.save_streak(endpoint)
     }
+}
+
+/// The error may quote a payload, so it stays with the attempt, where it can be erased.
+fn alert_to_failed_transformation(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
+    let message = format!(
+        "The transformation of the endpoint {} failed, and others may have too. Its deliveries are retried, and its \
+         attempts show you the error.",
+        endpoint.public_id()
+    );
+    alerts::set_in(tx, Alert::TransformationFailed, Some(message))
 }
 
 fn announce_exhausted(

@@ -22,6 +22,12 @@ impl Db {
 }
 
 impl Tx<'_> {
+    /// For a text that has turned out to be a secret.
+    pub fn replace_in_activity(&self, app_id: AppId, secret: &str, shown: &str) -> Result<()> {
+        let sql = "UPDATE activity SET detail = replace(detail, ?2, ?3) WHERE app_id = ?1 AND instr(detail, ?2)";
+        self.run(sql, (app_id, secret, shown)).map(drop)
+    }
+
     pub fn log_activity(
         &mut self,
         app_id: AppId,

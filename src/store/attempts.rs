@@ -20,7 +20,7 @@ macro_rules! select_attempts {
             "SELECT a.id, a.delivery_id, a.endpoint_id, ",
             event_columns!(),
             ", d.manual, a.number, a.started_at_ms, a.duration_ms, a.url, a.status_code, a.failure,
-               iif(a.reply_removed, x'', a.reply), a.timings
+               iif(a.reply_removed, x'', a.reply), a.transformed, a.timings
              FROM attempt a JOIN delivery d ON d.id = a.delivery_id JOIN event e ON e.id = d.event_id WHERE ",
             $rest
         )
@@ -43,6 +43,8 @@ fn attempt(row: &Row) -> RowResult<Attempt> {
             status_code: c.take()?,
             failure: c.json()?,
             reply: String::from_utf8_lossy(&c.take::<Vec<u8>>()?).into(),
+            // Once erased, it is zeros.
+            transformed: c.take::<Option<Vec<u8>>>()?.and_then(|json| serde_json::from_slice(&json).ok()),
             timings: c.json::<Option<_>>()?.unwrap_or_default(),
         },
     })
@@ -118,8 +120,8 @@ impl Tx<'_> {
         let id = AttemptId(self.mint_rowid());
         self.run(
             "INSERT INTO attempt (id, delivery_id, endpoint_id, number, started_at_ms, duration_ms, url, status_code,
-               failure, reply, timings)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+               failure, reply, transformed, timings)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 id,
                 delivery_id,
@@ -131,6 +133,7 @@ impl Tx<'_> {
                 exchange.status_code,
                 Json(&exchange.failure),
                 exchange.reply.as_bytes(),
+                exchange.transformed.as_ref().map(serde_json::to_vec).transpose()?,
                 Json(&exchange.timings),
             ),
         )?;
@@ -142,7 +145,9 @@ impl Tx<'_> {
     }
 
     pub fn erase_reply(&self, id: AttemptId) -> Result<()> {
-        self.run("UPDATE attempt SET reply = zeroblob(length(reply)), reply_removed = 1 WHERE id = ?", [id]).map(drop)
+        let sql = "UPDATE attempt SET reply = zeroblob(length(reply)), transformed = zeroblob(length(transformed)),
+                   reply_removed = 1 WHERE id = ?";
+        self.run(sql, [id]).map(drop)
     }
 
     /// Returns how many.

@@ -117,10 +117,11 @@ impl Db {
 
     /// `None` once it has been expunged or swept.
     pub fn payload(&self, event_id: EventId) -> Result<Option<Payload>> {
-        let sql = "SELECT p.content_type, p.body FROM payload p JOIN event e ON e.id = p.event_id
+        let sql =
+            "SELECT p.content_type, p.body, CAST(p.params AS TEXT) FROM payload p JOIN event e ON e.id = p.event_id
                    WHERE e.id = ? AND NOT e.content_removed";
         self.first(sql, [event_id.rowid], |row| {
-            Ok(Payload { content_type: row.get(0)?, body: row.get::<_, Vec<u8>>(1)?.into() })
+            Ok(Payload { content_type: row.get(0)?, body: row.get::<_, Vec<u8>>(1)?.into(), params: row.get(2)? })
         })
     }
 
@@ -164,8 +165,8 @@ impl Tx<'_> {
             ),
         )?;
         self.index_tags(event)?;
-        let sql = "INSERT INTO payload (event_id, content_type, body) VALUES (?, ?, ?)";
-        self.run(sql, (event.id.rowid, &payload.content_type, &payload.body[..]))?;
+        let sql = "INSERT INTO payload (event_id, content_type, body, params) VALUES (?, ?, ?, CAST(? AS BLOB))";
+        self.run(sql, (event.id.rowid, &payload.content_type, &payload.body[..], &payload.params))?;
         self.effects.events_stored += 1;
         self.tally(ALL_ENDPOINTS).events += 1;
         Ok(())
@@ -174,7 +175,11 @@ impl Tx<'_> {
     /// The number of bytes erased.
     pub fn erase_payload(&self, event_id: EventId) -> Result<usize> {
         self.run("UPDATE event SET content_removed = 1 WHERE id = ?", [event_id.rowid])?;
-        let sql = "UPDATE payload SET body = zeroblob(length(body)) WHERE event_id = ? RETURNING length(body)";
+        let sql = "UPDATE attempt SET transformed = zeroblob(length(transformed)) WHERE transformed IS NOT NULL
+                   AND delivery_id IN (SELECT id FROM delivery WHERE event_id = ?)";
+        self.run(sql, [event_id.rowid])?;
+        let sql = "UPDATE payload SET body = zeroblob(length(body)), params = zeroblob(length(params))
+                   WHERE event_id = ? RETURNING length(body)";
         Ok(self.values::<usize>(sql, [event_id.rowid])?.into_iter().sum())
     }
 

@@ -7,6 +7,7 @@ mod attempts;
 mod audiences;
 pub mod backup;
 mod columns;
+mod connectors;
 mod damage;
 mod db;
 mod deliveries;

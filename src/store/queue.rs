@@ -10,7 +10,7 @@ use crate::domain::delivery::{DeliveryState, Exchange, Lane};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
 use crate::domain::event::Payload;
-use crate::domain::failure::Failure;
+use crate::domain::failure::{Failure, FailureReason};
 use crate::domain::ids::{AppId, DeliveryId, EndpointId, EventId, Seq};
 use crate::domain::time::Time;
 
@@ -111,7 +111,8 @@ impl Db {
 
     pub fn claim(&self, id: DeliveryId, due_since: Instant, max_payload_bytes: usize) -> Result<Option<Claim>> {
         let sql = "SELECT d.seq, e.id, e.nonce, e.type, d.attempt_count, length(p.body), p.content_type,
-                          iif(length(p.body) <= ?2 AND NOT e.content_removed, p.body, NULL)
+                          iif(length(p.body) <= ?2 AND NOT e.content_removed, p.body, NULL),
+                     iif(length(p.body) <= ?2 AND NOT e.content_removed, CAST(p.params AS TEXT), NULL)
                    FROM delivery d JOIN event e ON e.id = d.event_id JOIN payload p ON p.event_id = d.event_id
                    WHERE d.id = ?1";
         self.first(sql, (id, max_payload_bytes), |row| {
@@ -122,7 +123,9 @@ impl Db {
             let attempt_count = c.take()?;
             let payload_bytes = c.take()?;
             let content_type = c.take()?;
-            let payload = c.take::<Option<Vec<u8>>>()?.map(|body| Payload { content_type, body: body.into() });
+            let body: Option<Vec<u8>> = c.take()?;
+            let params = c.take()?;
+            let payload = body.map(|body| Payload { content_type, body: body.into(), params });
             Ok(Claim { id, seq, event_id, event_type, attempt_count, due_since, payload_bytes, payload })
         })
     }
@@ -209,6 +212,13 @@ impl Tx<'_> {
         let closed = self.run(sql, (state, Json(failure), id))?;
         self.effects.backlog_change -= closed as i64;
         Ok(closed > 0)
+    }
+
+    pub fn close_as_filtered(&mut self, id: DeliveryId) -> Result<()> {
+        if self.close_delivery(id, DeliveryState::Skipped, &FailureReason::Filtered.into())? {
+            self.run("UPDATE delivery SET replayed = 1 WHERE id = ?", [id])?;
+        }
+        Ok(())
     }
 
     /// Closes all open deliveries but tests, however many there are. The caller saves the endpoint.

@@ -24,7 +24,7 @@ pub enum Class {
     Batch,
     /// May read a long history.
     Search,
-    /// May wait for DNS.
+    /// May wait for DNS, or for a transformation's code.
     LookUp,
     /// Waits for a test event's result.
     Test,

@@ -15,7 +15,9 @@ const PORTAL_PATHS: [&str; 8] = [
     "/background-task",
     "/auth/logout",
 ];
-const PORTAL_READS: [&str; 6] = [
+const PORTAL_READS: [&str; 8] = [
+    "/connector",
+    "/connector/{connector}",
     "/app/{app}",
     "/app/{app}/msg",
     "/app/{app}/msg/{msg}",
@@ -94,7 +96,8 @@ fn no_token_reaches_beyond_its_rights() {
 
     for (method, pattern) in routes.iter().filter(|(_, pattern)| !pattern.ends_with("logout")) {
         let (short, route) = (pattern.trim_start_matches("/api/v1"), format!("{method} {pattern}"));
-        let is_for_portals = PORTAL_PATHS.iter().any(|start| short.starts_with(start))
+        let is_for_portals = (PORTAL_PATHS.iter().any(|start| short.starts_with(start))
+            && !short.contains("/transformation"))
             || (method == "GET" && PORTAL_READS.contains(&short));
         let is_for_publishers = ["POST /api/v1/app/{app}/msg", "POST /api/v1/msg/batch"].contains(&route.as_str());
         let own_path = mine.fill(pattern).replace(['{', '}'], "");

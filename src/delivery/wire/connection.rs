@@ -176,7 +176,9 @@ impl Transport for Connection {
         turn.unsent.extend_from_slice(&self.buffers.output()[..amount]);
         // ureq passes no part of the body together with the head.
         if !turn.is_respelt && turn.unsent.ends_with(b"\r\n\r\n") {
-            request_head::respell(&mut turn.unsent, &self.typed_names);
+            trace::with(|trace| {
+                request_head::respell(&mut turn.unsent, trace.typed_names.iter().chain(&*self.typed_names))
+            });
             turn.is_respelt = true;
         }
         if turn.is_respelt && turn.unsent.len() >= MAX_UNSENT_BYTES {

@@ -10,6 +10,8 @@ use super::fault::{ClientCertificate, Fault};
 #[derive(Default)]
 pub struct Trace {
     deadline: Option<Instant>,
+    /// Header names that go out as they are here.
+    pub typed_names: Vec<String>,
     pub dns: Option<Duration>,
     pub connect: Option<Duration>,
     pub tls: Option<Duration>,

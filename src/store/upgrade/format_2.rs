@@ -19,6 +19,7 @@ pub const STEPS: &[Step] = &[
     ("making room for tags", add_tags),
     ("making room for scheduled events", add_schedule),
     ("making room for pollers", add_pollers),
+    ("making room for transformations", add_transformations),
     ("sorting the queue", separate_bulk_retries),
     ("timing attempts", |db| Ok(db.0.execute_batch("ALTER TABLE attempt ADD COLUMN timings TEXT")?)),
     ("converting mail", |db| {
@@ -91,6 +92,20 @@ fn add_pollers(db: &Db) -> Result<()> {
              expires_at_ms INTEGER
          ) STRICT;
          CREATE INDEX poller_token_by_endpoint ON poller_token (endpoint_id)",
+    )?)
+}
+
+fn add_transformations(db: &Db) -> Result<()> {
+    Ok(db.0.execute_batch(
+        "ALTER TABLE payload ADD COLUMN params BLOB;
+         ALTER TABLE attempt ADD COLUMN transformed BLOB;
+         CREATE TABLE connector (
+             id INTEGER PRIMARY KEY,
+             uid TEXT UNIQUE,
+             profile TEXT NOT NULL,
+             updated_at_ms INTEGER NOT NULL,
+             code_updated_at_ms INTEGER NOT NULL
+         ) STRICT",
     )?)
 }
 

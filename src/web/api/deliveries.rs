@@ -19,6 +19,7 @@ use crate::domain::failure::{Failure, FailureReason};
 use crate::domain::ids::{AttemptId, DeliveryId, EventId};
 use crate::domain::page::{PageRequest, Span};
 use crate::domain::time::Time;
+use crate::domain::transformation::{Method, Transformed};
 
 use crate::store::{AttemptFilter, AttemptsOf, Db, DeliveryFilter, Log};
 use crate::web::http::Response;
@@ -124,6 +125,9 @@ pub struct AttemptOut {
     response_status_code: u16,
     response_duration_ms: u64,
     timings: Timings,
+    /// What a transformation made of the event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sent: Option<SentOut>,
     /// 0 success, 2 fail.
     status: u8,
     status_text: Status,
@@ -134,6 +138,13 @@ pub struct AttemptOut {
     failure: FailureFields,
     #[serde(skip_serializing_if = "Option::is_none")]
     msg: Option<MessageOut>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct SentOut {
+    method: Method,
+    /// Its first 8,000 characters.
+    body: String,
 }
 
 impl AttemptOut {
@@ -152,6 +163,10 @@ impl AttemptOut {
             response_status_code: exchange.status_code.unwrap_or(0),
             response_duration_ms: exchange.duration.as_millis() as u64,
             timings: exchange.timings,
+            sent: match exchange.transformed {
+                Some(Transformed::Sent { method, body }) => Some(SentOut { method, body }),
+                _ => None,
+            },
             status: status as u8,
             status_text: status,
             trigger_type: manual.into(),
@@ -296,6 +311,7 @@ fn attempts(call: &Call, of: fn(&Db, &Scope) -> Result<AttemptsOf>) -> Result<Re
             |mut attempt| {
                 if !with_content {
                     attempt.exchange.reply.clear();
+                    attempt.exchange.transformed.take_if(|transformed| matches!(transformed, Transformed::Sent { .. }));
                 }
                 let msg = with_msg.then(|| MessageOut::load(db, attempt.event.clone(), with_content)).transpose()?;
                 Ok(AttemptOut { msg, ..AttemptOut::load(db, scope, attempt)? })

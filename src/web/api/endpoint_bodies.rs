@@ -53,6 +53,9 @@ pub struct EndpointIn {
     /// Events first arrive in the order in which they were accepted. One that fails holds back the later ones.
     #[serde(default, deserialize_with = "present")]
     ordered: Patch<bool>,
+    /// A connector's id or uid, such as `slack`.
+    #[serde(default, deserialize_with = "present")]
+    connector_id: Patch<String>,
     /// A scheme from the settings, whose signature is sent beside the standard one.
     #[serde(default, deserialize_with = "present")]
     signature_scheme: Patch<String>,
@@ -99,6 +102,9 @@ pub struct EndpointPatch {
     /// Events first arrive in the order in which they were accepted. One that fails holds back the later ones.
     #[serde(default, deserialize_with = "present")]
     ordered: Patch<bool>,
+    /// A connector's id or uid, such as `slack`.
+    #[serde(default, deserialize_with = "present")]
+    connector_id: Patch<String>,
     #[serde(deserialize_with = "present")]
     signature_scheme: Patch<String>,
     /// Rotates to this secret, with the usual grace.
@@ -130,6 +136,7 @@ impl From<EndpointIn> for EndpointPatch {
             timeout_seconds: body.timeout_seconds,
             filter: body.filter,
             ordered: body.ordered,
+            connector_id: body.connector_id,
             signature_scheme: body.signature_scheme,
             secret: body.secret,
             secret_text: body.secret_text,
@@ -210,6 +217,6 @@ impl EndpointPatch {
         if let Some(patch) = self.headers_patch {
             draft.credentials.headers = patch.applied_to(draft.credentials.headers, &config.headers)?;
         }
-        Ok(Draft { paused: self.disabled, ..draft })
+        Ok(Draft { paused: self.disabled, connector: self.connector_id, ..draft })
     }
 }

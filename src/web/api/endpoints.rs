@@ -12,7 +12,7 @@ use crate::actions::apps::uid_from_path;
 use crate::actions::endpoints;
 use crate::domain::endpoint::{Endpoint, EndpointKind, EndpointState};
 use crate::domain::error::Result;
-use crate::domain::ids::EndpointId;
+use crate::domain::ids::{ConnectorId, EndpointId};
 use crate::domain::names::Metadata;
 use crate::domain::time::Time;
 use crate::web::http::Response;
@@ -41,6 +41,7 @@ pub struct EndpointFields {
     #[schemars(with = "Option<serde_json::Map<String, Value>>")]
     filter: Option<Box<RawValue>>,
     ordered: bool,
+    connector_id: Option<ConnectorId>,
     signature_scheme: Option<String>,
     /// Always 1.
     version: u8,
@@ -71,6 +72,7 @@ impl From<Endpoint> for EndpointFields {
             created_by: profile.options.created_by,
             timeout_seconds: profile.options.timeout_s,
             ordered: profile.options.ordered,
+            connector_id: profile.options.connector_id,
             filter: profile.options.filter.map(|filter| filter.as_json().to_owned()),
             signature_scheme: profile.options.scheme,
             version: 1,

@@ -5,6 +5,7 @@ mod apps;
 mod auth;
 mod body;
 mod call;
+mod connectors;
 mod deliveries;
 mod endpoint_bodies;
 mod endpoint_connection;
@@ -26,6 +27,7 @@ mod search;
 mod spelling;
 mod tasks;
 mod transfer;
+mod transformations;
 mod two_names;
 
 use self::call::Call;

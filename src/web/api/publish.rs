@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -21,6 +20,7 @@ use crate::domain::time::{DAY, HOUR, Time, in_words};
 use crate::web::http::Response;
 
 const MAX_BATCH_EVENTS: usize = 1000;
+const MAX_PARAMS_BYTES: usize = 16 << 10;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -48,12 +48,14 @@ pub struct MessageIn<'a> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 struct RawParams {
     /// Replaces the request's body.
     raw_payload: Option<String>,
     /// Only `content-type`.
     headers: Option<BTreeMap<String, String>>,
+    #[serde(flatten)]
+    for_transformations: serde_json::Map<String, Value>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -94,7 +96,7 @@ pub fn json_payload(json: &RawValue, config: &Config) -> Result<Payload> {
     if !json.get().starts_with('{') {
         return Err(Error::invalid("payload", "The payload must be a JSON object."));
     }
-    sized(Payload { content_type: None, body: Bytes::copy_from_slice(json.get().as_bytes()) }, config)
+    sized(Payload::of_json_text(json.get().into()), config)
 }
 
 fn sized(payload: Payload, config: &Config) -> Result<Payload> {
@@ -106,7 +108,12 @@ impl RawParams {
     fn applied_to(self, mut payload: Payload, config: &Config) -> Result<Payload> {
         const FIELD: &str = "transformationsParams.headers";
         if let Some(raw) = self.raw_payload {
-            payload = Payload { content_type: Some(JSON_CONTENT_TYPE.into()), body: raw.into() };
+            payload = Payload { content_type: Some(JSON_CONTENT_TYPE.into()), body: raw.into(), params: None };
+        }
+        payload.params =
+            (!self.for_transformations.is_empty()).then(|| Value::from(self.for_transformations).to_string());
+        if payload.params.as_ref().is_some_and(|params| params.len() > MAX_PARAMS_BYTES) {
+            return Err(Error::too_large("transformationsParams", MAX_PARAMS_BYTES));
         }
         for (name, value) in self.headers.into_iter().flatten() {
             if !name.trim().eq_ignore_ascii_case("content-type") {

@@ -38,6 +38,7 @@ pub fn all() -> Vec<Route> {
         event_routes(),
         replay_routes(),
         poller_routes(),
+        transformation_routes(),
         event_type_routes(),
         operator_routes(),
     ]
@@ -163,6 +164,29 @@ fn replay_routes() -> Vec<Route> {
         route("GET /background-task", Read, tasks::list, "List background tasks")
             .query(PAGE).query("order task_status task").gives::<List<TaskOut>>(200),
         route("GET /background-task/{task}", Read, tasks::get, "Get a background task").gives::<TaskOut>(200),
+    ]
+}
+
+#[rustfmt::skip]
+fn transformation_routes() -> Vec<Route> {
+    use super::{connectors::*, transformations as own};
+    vec![
+        route("GET /app/{app}/endpoint/{endpoint}/transformation", Admin, own::get, "Get the transformation")
+            .gives::<own::TransformationOut>(200),
+        route("PATCH /app/{app}/endpoint/{endpoint}/transformation", Admin, own::patch, "Change the transformation")
+            .class(Class::LookUp).takes::<own::TransformationPatch>().gives_plain(204),
+        route("POST /app/{app}/endpoint/{endpoint}/transformation/simulate", Admin, own::simulate, "Try code out")
+            .class(Class::LookUp).takes::<own::SimulateIn>().gives::<own::SimulateOut>(200),
+        route("GET /connector", Read, list, "List connectors")
+            .query(PAGE).query("order product_type").gives::<List<ConnectorOut>>(200),
+        route("POST /connector", Admin, create, "Create a connector")
+            .class(Class::LookUp).takes::<ConnectorIn>().gives::<ConnectorOut>(201),
+        route("GET /connector/{connector}", Read, get, "Get a connector").gives::<ConnectorOut>(200),
+        route("PUT /connector/{connector}", Admin, put, "Replace or create a connector")
+            .class(Class::LookUp).takes::<ConnectorIn>().gives::<ConnectorOut>(200).gives::<ConnectorOut>(201),
+        route("PATCH /connector/{connector}", Admin, patch, "Change a connector")
+            .class(Class::LookUp).takes::<ConnectorIn>().gives::<ConnectorOut>(200),
+        route("DELETE /connector/{connector}", Admin, delete, "Delete a connector that is not in use").gives_plain(204),
     ]
 }
 

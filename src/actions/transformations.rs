@@ -1,0 +1,56 @@
+//! Trying a transformation's code, and giving it to an endpoint.
+
+use super::Engine;
+use super::endpoints::{self, Draft};
+use crate::delivery::scripts::{Input, Output, ScriptError};
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::{Error, Result};
+use crate::domain::notice::Alert;
+use crate::domain::transformation::{Transformation, Variables, check_code, check_variables};
+use crate::lifecycle::alerts;
+use crate::store::Tx;
+
+/// What is `None` stays as it is.
+#[derive(Default)]
+pub struct Change {
+    /// It has passed `check`.
+    pub code: Option<Option<String>>,
+    pub enabled: Option<bool>,
+    pub variables: Option<Variables>,
+}
+
+fn try_out(engine: &Engine, field: &str, code: &str, input: Option<Input>) -> Result<Option<Output>> {
+    check_code(field, code)?;
+    engine.scripts.try_out(code, input).map_err(|error| match error {
+        ScriptError::Threw(why) | ScriptError::Overran(why) => Error::invalid(field, why),
+        ScriptError::Busy => Error::unavailable("overloaded", "No code can be run just now. Try again shortly."),
+    })
+}
+
+/// That the code loads and has a handler. It may take a while, so it runs before the write.
+pub fn check(engine: &Engine, field: &str, code: &str) -> Result<()> {
+    try_out(engine, field, code, None).map(drop)
+}
+
+/// Runs the code, and sends nothing.
+pub fn simulate(engine: &Engine, code: &str, input: Input) -> Result<Output> {
+    check_variables(&input.variables)?;
+    try_out(engine, "code", code, Some(input))?.ok_or_else(|| Error::internal("a transformation gave no output"))
+}
+
+pub fn update(tx: &mut Tx, endpoint: Endpoint, change: Change, actor: &str) -> Result<Endpoint> {
+    let mut draft = Draft::of(&endpoint);
+    let stored = draft.profile.options.transformation.take();
+    let before = stored.map_or((None, false), |stored| (stored.code, stored.enabled));
+    let code = change.code.unwrap_or(before.0);
+    let enabled = change.enabled.unwrap_or(before.1);
+    if code.is_some() || enabled {
+        draft.profile.options.transformation = Some(Transformation { code, enabled, updated_at: tx.now });
+    }
+    if let Some(variables) = change.variables {
+        check_variables(&variables)?;
+        draft.credentials.variables = variables;
+    }
+    alerts::set_in(tx, Alert::TransformationFailed, None)?;
+    endpoints::update(tx, endpoint, draft, actor)
+}

@@ -1,0 +1,193 @@
+//! One transformation in QuickJS, which is given no I/O, and limits on time, memory and stack.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use rquickjs::context::EvalOptions;
+use rquickjs::promise::MaybePromise;
+use rquickjs::{CatchResultExt, CaughtError, Coerced, Context, Ctx, FromJs, Function, Object, Persistent, Runtime};
+use rquickjs::{Exception, Value};
+use rustix::time::{ClockId, clock_gettime};
+use serde_json::json;
+
+use super::ScriptError;
+use crate::domain::endpoint::Endpoint;
+use crate::domain::event::Payload;
+use crate::domain::transformation::{Method, Variables};
+
+pub const MAX_STACK_BYTES: usize = 512 << 10;
+/// Of the processor's time, so that a busy machine fails nothing.
+const TIME_LIMIT: Duration = Duration::from_millis(250);
+const TIME_PER_PAYLOAD_BYTE: Duration = Duration::from_micros(1);
+const MEMORY_LIMIT_BYTES: usize = 16 << 20;
+const MEMORY_PER_PAYLOAD_BYTE: usize = 32;
+const MAX_ERROR_CHARS: usize = 300;
+
+pub struct Input {
+    pub url: String,
+    pub event_type: String,
+
+    pub payload: Payload,
+    pub variables: Variables,
+}
+
+impl Input {
+    pub fn new(endpoint: &Endpoint, event_type: &str, payload: Payload) -> Input {
+        Input {
+            url: endpoint.dialled_url().into(),
+            event_type: event_type.into(),
+            payload,
+            variables: endpoint.credentials.variables.clone(),
+        }
+    }
+}
+
+pub enum Body {
+    Unchanged,
+    Json(String),
+    Raw(String),
+}
+
+pub struct Output {
+    pub method: Method,
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
+    pub body: Body,
+    pub cancel: bool,
+}
+
+pub struct Interpreter {
+    /// Runs the code's top level and returns its handler, so each call starts with fresh variables. Dropped first.
+    factory: Persistent<Function<'static>>,
+    machine: Machine,
+}
+
+struct Machine {
+    context: Context,
+    /// On this thread's processor clock.
+    deadline: Rc<Cell<Duration>>,
+}
+
+fn processor_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+impl Interpreter {
+    pub fn load(code: &str) -> Result<Interpreter, ScriptError> {
+        let runtime = Runtime::new().map_err(|_| ScriptError::Busy)?;
+        let context = Context::full(&runtime).map_err(|_| ScriptError::Busy)?;
+        let machine = Machine { context, deadline: Rc::default() };
+        let deadline = machine.deadline.clone();
+        runtime.set_interrupt_handler(Some(Box::new(move || processor_time() > deadline.get())));
+        runtime.set_max_stack_size(MAX_STACK_BYTES);
+        // On the code's first line, so that errors give its own line numbers. Handlers often log, and nobody reads it.
+        let source = format!(
+            "var console = new Proxy({{}}, {{ get: () => () => {{}} }}); (function () {{ {code}\n\
+             ; return typeof handler === 'function' ? handler : undefined }})"
+        );
+        let factory = machine.within_limits(0, |ctx| {
+            let mut options = EvalOptions::default();
+            options.strict = false;
+            options.filename = Some("transformation".into());
+            Ok(Persistent::save(ctx, ctx.eval_with_options::<Function, _>(source, options)?))
+        })?;
+        Ok(Interpreter { factory, machine })
+    }
+
+    pub fn run(&self, input: Option<Input>) -> Result<Option<Output>, ScriptError> {
+        let payload_bytes = input.as_ref().map_or(0, |input| input.payload.body.len());
+        self.machine.within_limits(payload_bytes, |ctx| {
+            let handler: Option<Function> = self.factory.clone().restore(ctx)?.call(())?;
+            let handler = handler.ok_or_else(|| Exception::throw_message(ctx, "Define function handler(webhook)."))?;
+            input.map(|input| call(ctx, &handler, &input)).transpose()
+        })
+    }
+}
+
+impl Machine {
+    fn within_limits<T>(
+        &self,
+        payload_bytes: usize,
+        work: impl for<'js> FnOnce(&Ctx<'js>) -> rquickjs::Result<T>,
+    ) -> Result<T, ScriptError> {
+        let time_limit = TIME_LIMIT + TIME_PER_PAYLOAD_BYTE * payload_bytes as u32;
+        let memory_limit_bytes = MEMORY_LIMIT_BYTES + MEMORY_PER_PAYLOAD_BYTE * payload_bytes;
+        self.deadline.set(processor_time() + time_limit);
+        self.context.runtime().set_memory_limit(memory_limit_bytes);
+        let result = self.context.with(|ctx| work(&ctx).catch(&ctx).map_err(describe));
+        result.map_err(|message| match message {
+            _ if processor_time() > self.deadline.get() => {
+                ScriptError::Overran(format!("It ran for more than {} ms.", time_limit.as_millis()))
+            }
+            Some(message) if !message.contains("out of memory") => {
+                ScriptError::Threw(message.chars().take(MAX_ERROR_CHARS).collect())
+            }
+            _ => ScriptError::Overran(format!("It took more than {} MiB of memory.", memory_limit_bytes >> 20)),
+        })
+    }
+}
+
+/// `None` if there was no memory left even for an error.
+fn describe(error: CaughtError) -> Option<String> {
+    let as_text = |value: &Value| Coerced::<String>::from_js(value.ctx(), value.clone()).ok().map(|text| text.0);
+    match error {
+        CaughtError::Exception(exception) => {
+            let stack = exception.stack().unwrap_or_default();
+            let line = stack.split("transformation:").nth(1).and_then(|place| place.split([':', ')', '\n']).next());
+            Some(as_text(exception.as_value())? + &line.map(|line| format!(" (line {line})")).unwrap_or_default())
+        }
+        CaughtError::Value(value) => as_text(&value).filter(|_| !value.is_null()),
+        CaughtError::Error(rquickjs::Error::WouldBlock) => Some("The handler's promise never settles.".into()),
+        CaughtError::Error(rquickjs::Error::Allocation) => None,
+        CaughtError::Error(error) => Some(error.to_string()),
+    }
+}
+
+fn call<'js>(ctx: &Ctx<'js>, handler: &Function<'js>, input: &Input) -> rquickjs::Result<Output> {
+    let fields = json!({
+        "method": Method::Post,
+        "url": input.url,
+        "eventType": input.event_type,
+
+        "env": input.variables,
+        "headers": {},
+        "cancel": false,
+    });
+    let webhook = Object::from_value(ctx.json_parse(fields.to_string())?)?;
+    let text = input.payload.text();
+    let payload =
+        ctx.json_parse(if input.payload.is_json() { text.to_string() } else { json!({ "raw": text }).to_string() })?;
+    let payload_before = stringify(&payload)?;
+    webhook.set("payload", payload)?;
+    webhook.set("payloadText", &*text)?;
+    webhook.set("transformationsParams", ctx.json_parse(input.payload.params.as_deref().unwrap_or("{}"))?)?;
+
+    let returned: Value = handler.call::<_, MaybePromise>((webhook,))?.finish()?;
+    let wrong = |what: &str| Exception::throw_type(ctx, what);
+    let webhook = returned.into_object().ok_or_else(|| wrong("The handler must return the webhook."))?;
+    let text_in = |name: &str| -> rquickjs::Result<Option<String>> {
+        webhook.get(name).map_err(|_| wrong(&format!("webhook.{name} must be a string.")))
+    };
+    let method = text_in("method")?.map_or(Ok(Method::Post), |method| method.parse());
+    let headers = webhook.get::<_, Option<BTreeMap<String, Option<Coerced<String>>>>>("headers");
+    let headers = headers.map_err(|_| wrong("webhook.headers must be an object."))?.into_iter().flatten();
+    Ok(Output {
+        method: method.map_err(|_| wrong("webhook.method must be POST, PUT or PATCH."))?,
+        url: text_in("url")?.unwrap_or_else(|| input.url.clone()),
+        headers: headers.filter_map(|(name, value)| Some((name, value?.0))).collect(),
+        body: match (text_in("rawPayload")?, stringify(&webhook.get("payload")?)?) {
+            (Some(raw), _) => Body::Raw(raw),
+            (None, Some(json)) if Some(&json) != payload_before.as_ref() => Body::Json(json),
+            (None, Some(_)) => Body::Unchanged,
+            (None, None) if webhook.get::<_, Coerced<bool>>("cancel")?.0 => Body::Unchanged,
+            (None, None) => return Err(wrong("webhook.payload is missing.")),
+        },
+        cancel: webhook.get::<_, Coerced<bool>>("cancel")?.0,
+    })
+}
+
+fn stringify(value: &Value) -> rquickjs::Result<Option<String>> {
+    value.ctx().json_stringify(value.clone())?.map(|text| text.to_string()).transpose()
+}

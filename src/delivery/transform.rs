@@ -1,0 +1,94 @@
+//! Between stages 1 and 2, for an endpoint with a transformation: what the code made of the request. Pure.
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderName, HeaderValue};
+use url::Url;
+
+use super::request::Request;
+use super::scripts::{Body, Output};
+use crate::config::Config;
+use crate::domain::address;
+use crate::domain::credentials::Credentials;
+use crate::domain::endpoint::Endpoint;
+use crate::domain::event::JSON_CONTENT_TYPE;
+use crate::domain::headers::{is_content_type, is_reserved};
+use crate::domain::masking;
+use crate::domain::transformation::Transformed;
+
+const KEPT_BODY_CHARS: usize = 8000;
+const MAX_HEADERS: usize = 50;
+const MAX_HEADER_BYTES: usize = 8192;
+
+pub enum Refusal {
+    /// A sentence for the operator.
+    Code(String),
+    /// The address guard's.
+    Url,
+}
+
+/// The URL that the code asks for, and whether it leaves the endpoint's origin.
+pub fn destination(output: &Output, endpoint: &Endpoint, config: &Config) -> Result<(String, bool), Refusal> {
+    let own = endpoint.dialled_url();
+    if output.url == own {
+        return Ok((own.into(), false));
+    }
+    Url::parse(output.url.trim()).map_err(|error| Refusal::Code(format!("webhook.url is not a URL: {error}.")))?;
+    let url = config.network.policy(endpoint.app_id).check_url(&output.url).map_err(|_| Refusal::Url)?;
+    let is_elsewhere = !Url::parse(own).is_ok_and(|own| own.origin() == url.origin());
+    Ok((address::as_typed(&url, &output.url), is_elsewhere))
+}
+
+/// The endpoint as another origin gets to know it. Its secret only signs, and so gives nothing away.
+pub fn without_credentials(endpoint: &Endpoint) -> Endpoint {
+    let credentials = Credentials { secrets: endpoint.credentials.secrets.clone(), ..Credentials::default() };
+    Endpoint { credentials, ..endpoint.clone() }
+}
+
+/// Reserved names are left as they are, and signing comes afterwards.
+pub fn apply(request: &mut Request, output: Output, endpoint: &Endpoint, config: &Config) -> Result<(), Refusal> {
+    request.method = output.method;
+    let has_own_type = endpoint.credentials.headers.iter().any(|(name, _)| is_content_type(name));
+    if matches!(output.body, Body::Json(_)) && !has_own_type {
+        request.headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON_CONTENT_TYPE));
+    }
+    if let Body::Json(text) | Body::Raw(text) = output.body {
+        // Room for a payload at the limit to be wrapped, or put into a string.
+        let limit_bytes = 2 * config.limits.payload_bytes.max(1 << 20);
+        if text.len() > limit_bytes {
+            return Err(Refusal::Code(format!("The payload that it made is over {limit_bytes} bytes.")));
+        }
+        request.body = text.into();
+    }
+    if output.headers.len() > MAX_HEADERS {
+        return Err(Refusal::Code(format!("It set more than {MAX_HEADERS} headers.")));
+    }
+    for (name, value) in output.headers {
+        let parsed = name.parse::<HeaderName>().ok().zip(HeaderValue::from_str(value.trim()).ok());
+        let Some((parsed_name, value)) =
+            parsed.filter(|_| value.is_ascii() && name.len() + value.len() <= MAX_HEADER_BYTES)
+        else {
+            return Err(Refusal::Code(format!(
+                "The header {name:.60?} needs a plain name, and a short line of ASCII."
+            )));
+        };
+        let is_ours = is_reserved(&parsed_name) || config.headers.added_names().any(|added| added.name == parsed_name);
+        if !is_ours || is_content_type(&name) {
+            request.headers.insert(parsed_name, value);
+            request.typed_names.push(name);
+        }
+    }
+    Ok(())
+}
+
+/// For the log: the URL, and what was sent to it.
+pub fn account(request: &Request, endpoint: &Endpoint) -> (String, Transformed) {
+    let secrets = endpoint.credentials.texts();
+    let url = match endpoint.credentials.secret_url {
+        Some(_) => address::without_path(&request.url),
+        None if request.url == endpoint.profile.url => request.url.clone(),
+        None => masking::mask(&request.url, &secrets),
+    };
+    // Masked before it is cut, or the cut could leave the start of a credential.
+    let body = masking::mask(&String::from_utf8_lossy(&request.body), &secrets).chars().take(KEPT_BODY_CHARS).collect();
+    (url, Transformed::Sent { method: request.method, body })
+}

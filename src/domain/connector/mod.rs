@@ -1,0 +1,148 @@
+//! Connectors: named transformations that a customer can pick. Three are built in.
+
+use serde::{Deserialize, Serialize};
+
+use super::endpoint::type_matches;
+use super::error::{Error, Result};
+use super::ids::ConnectorId;
+use super::names;
+use super::time::Time;
+use super::transformation::check_code;
+
+const MAX_TEXT_CHARS: usize = 10_000;
+const MAX_LOGO_CHARS: usize = 2048;
+/// All that the SDKs can read.
+const KINDS: &str = "Custom AgenticCommerceProtocol CloseCRM CustomerIO DatadogTracing Discord GrafanaCloudTracing \
+    Hubspot Inngest Loops NewRelicTracing Otel Resend Salesforce Segment Sendgrid Slack Teams TriggerDev Windmill Zapier";
+
+#[derive(Clone, Debug)]
+pub struct Connector {
+    pub id: ConnectorId,
+    pub uid: Option<String>,
+    pub profile: ConnectorProfile,
+    pub updated_at: Time,
+    pub code_updated_at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConnectorProfile {
+    pub name: String,
+    pub kind: String,
+    pub description: String,
+    /// For the customer: where to get the URL.
+    pub instructions: String,
+    pub logo_url: Option<String>,
+    /// Other events are filtered. `None` lets all through.
+    pub event_types: Option<Vec<String>>,
+    pub code: String,
+}
+
+impl Default for ConnectorProfile {
+    fn default() -> ConnectorProfile {
+        ConnectorProfile {
+            name: String::new(),
+            kind: "Custom".into(),
+            description: String::new(),
+            instructions: String::new(),
+            logo_url: None,
+            event_types: None,
+            code: String::new(),
+        }
+    }
+}
+
+/// A chat service. A connector of its kind has a secret for a URL, and keeps to its rate.
+struct Service {
+    kind: &'static str,
+    name: &'static str,
+    instructions: &'static str,
+    throttle_per_s: u32,
+    code: &'static str,
+}
+
+/// A service's place here is its connector's id. Only ever append.
+const SERVICES: [Service; 3] = [
+    Service {
+        kind: "Slack",
+        name: "Slack",
+        instructions: "In your Slack app's settings, turn on Incoming Webhooks, add one for a channel, and paste its URL.",
+        throttle_per_s: 1,
+        code: concat!(include_str!("slack.js"), "\n", include_str!("summary.js")),
+    },
+    Service {
+        kind: "Teams",
+        name: "Microsoft Teams",
+        instructions: "In the channel's Workflows, add one that posts when a webhook request is received, and paste its URL.",
+        throttle_per_s: 2,
+        code: concat!(include_str!("teams.js"), "\n", include_str!("summary.js")),
+    },
+    Service {
+        kind: "Discord",
+        name: "Discord",
+        instructions: "In the channel's settings, under Integrations, add a webhook, and paste its URL.",
+        throttle_per_s: 1,
+        code: concat!(include_str!("discord.js"), "\n", include_str!("summary.js")),
+    },
+];
+
+impl Connector {
+    pub fn built_in() -> impl Iterator<Item = Connector> {
+        (1..).zip(&SERVICES).map(|(number, service)| Connector {
+            id: ConnectorId(number),
+            uid: Some(service.kind.to_ascii_lowercase()),
+            profile: ConnectorProfile {
+                name: service.name.into(),
+                kind: service.kind.into(),
+                description: format!("Posts each event to a {} channel, as a message.", service.name),
+                instructions: service.instructions.into(),
+                code: service.code.into(),
+                ..ConnectorProfile::default()
+            },
+            updated_at: Time::EPOCH,
+            code_updated_at: Time::EPOCH,
+        })
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.id.0 <= SERVICES.len() as i64
+    }
+
+    fn service(&self) -> Option<&'static Service> {
+        SERVICES.iter().find(|service| service.kind == self.profile.kind)
+    }
+
+    /// Then an endpoint's URL is a credential, and a 429's `Retry-After` is always honoured.
+    pub fn is_chat(&self) -> bool {
+        self.service().is_some()
+    }
+
+    pub fn allows(&self, event_type: &str) -> bool {
+        self.profile
+            .event_types
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(|pattern| type_matches(pattern, event_type)))
+    }
+
+    /// For an endpoint with no throttle of its own.
+    pub fn throttle_per_s(&self) -> Option<u32> {
+        self.service().map(|service| service.throttle_per_s)
+    }
+}
+
+impl ConnectorProfile {
+    pub fn checked(mut self) -> Result<ConnectorProfile> {
+        self.name = self.name.trim().into();
+        if self.name.is_empty() {
+            return Err(Error::invalid("name", "Give the connector a name."));
+        }
+        let kind = KINDS.split(' ').find(|kind| kind.eq_ignore_ascii_case(self.kind.trim()));
+        self.kind = kind.ok_or_else(|| Error::invalid("kind", format!("Give one of: {KINDS}.")))?.into();
+        names::check_length("name", &self.name, 256)?;
+        names::check_length("description", &self.description, MAX_TEXT_CHARS)?;
+        names::check_length("instructions", &self.instructions, MAX_TEXT_CHARS)?;
+        names::check_length("logo", self.logo_url.as_deref().unwrap_or_default(), MAX_LOGO_CHARS)?;
+        names::check_type_patterns("allowedEventTypes", self.event_types.as_deref())?;
+        check_code("transformation", &self.code)?;
+        Ok(self)
+    }
+}

@@ -1,0 +1,148 @@
+//! An endpoint's own JavaScript.
+
+use serde_json::{Value, json};
+
+use crate::sending::verifies;
+use crate::support::*;
+
+/// `body` is the handler's, whose parameter is `w`.
+pub fn transform(redial: &Api, endpoint: &str, body: &str) {
+    let code = format!("function handler(w) {{ {body}; return w }}");
+    let change = json!({ "code": code, "enabled": true, "variables": { "token": "env-secret" } });
+    redial.patch(&format!("{endpoint}/transformation"), change).expect(204);
+}
+
+fn send(redial: &Embedded, payload: &str) -> String {
+    let event = format!(r#"{{"eventType": "a.b", "transformationsParams": {{"lang": "de"}}, "payload": {payload}}}"#);
+    let id = text(&redial.post("/app/acme/msg", event).expect(202)["id"]);
+    redial.settle();
+    id
+}
+
+#[test]
+fn it_changes_the_request_before_signing_and_the_log_shows_that_until_it_is_erased() {
+    let redial = Embedded::start("delivery.envelope = true");
+    let receiver = Receiver::start();
+    let endpoint =
+        redial.endpoint_with("acme", json!({ "url": receiver.url("/a"), "headers": { "X-Mode": "custom" } }));
+    transform(
+        &redial,
+        &endpoint,
+        "console.log(w); w.method = 'put'; w.url += '/' + w.eventType;
+         w.payload = { name: w.payload.name, lang: w.transformationsParams.lang, key: w.env.token };
+         w.headers = { 'X-Mode': 'code', 'X-New-ID': 7, 'webhook-id': 'forged', Host: 'forged' }",
+    );
+    let id = send(&redial, r#"{"name": "personal-marker"}"#);
+    let request = receiver.last();
+    assert!(
+        request.head.starts_with("PUT /a/a.b ")
+            && request.head.contains("X-New-ID: 7")
+            && !request.head.contains("forged")
+    );
+    assert_eq!(request.json(), json!({ "name": "personal-marker", "lang": "de", "key": "env-secret" }));
+    assert_eq!(request.header("x-mode"), Some("code"));
+    assert!(verifies(&request, &redial.field(&format!("{endpoint}/secret"), "key")));
+    let sent = json!({ "method": "PUT", "body": r#"{"name":"personal-marker","lang":"de","key":"[hidden]"}"# });
+    assert_eq!(redial.attempts(&endpoint)[0]["sent"], sent);
+    redial.delete(&format!("/app/acme/msg/{id}/content")).expect(204);
+    assert_eq!(redial.attempts(&endpoint)[0]["sent"], Value::Null);
+
+    transform(&redial, &endpoint, "w.headers.a = 'b'");
+    send(&redial, r#"{ "n": 12345678901234567890 }"#);
+    assert!(receiver.last().text().ends_with(r#""data":{ "n": 12345678901234567890 }}"#));
+    transform(&redial, &endpoint, "w.rawPayload = 'a,b'; w.headers['Content-Type'] = 'text/csv'");
+    send(&redial, "{}");
+    assert_eq!((receiver.last().text().as_str(), receiver.last().header("content-type")), ("a,b", Some("text/csv")));
+    transform(&redial, &endpoint, "w.cancel = true");
+    send(&redial, "{}");
+    assert_eq!((receiver.count(), redial.deliveries(&endpoint)[0]["failureReason"].take()), (3, json!("filtered")));
+    assert_eq!(redial.post(&format!("{endpoint}/catch-up"), json!({ "dryRun": true })).expect(200)["count"], 0);
+}
+
+#[test]
+fn a_changed_url_passes_the_guard_takes_no_credential_along_and_counts_in_the_streak() {
+    let redial = Embedded::start("");
+    let own = Receiver::start();
+    let other = Receiver::failing();
+    let endpoint =
+        redial.endpoint_with("acme", json!({ "url": own.url("/"), "headers": { "Authorization": "Basic x" } }));
+    let oauth = json!({ "clientId": "a", "clientSecret": "b", "tokenUrl": own.url("/token") });
+    redial.put(&format!("{endpoint}/oauth"), oauth).expect(204);
+    transform(&redial, &endpoint, "w.url = w.payload.to");
+    send(&redial, &json!({ "to": other.url("/") }).to_string());
+    assert_eq!((own.count(), other.last().header("authorization")), (0, None));
+    send(&redial, &json!({ "to": own.url("/").replace("//", "//user:password@") }).to_string());
+    assert_eq!(column(&redial.attempts(&endpoint), "failureReason"), json!(["address_blocked", "http_status"]));
+    assert_eq!(redial.field(&endpoint, "failureCount"), 2);
+}
+
+#[test]
+fn bad_code_fails_its_attempt_and_tells_only_the_operator() {
+    let mail = MailServer::start();
+    let redial =
+        Embedded::start(&format!("failing = {{ turn_off_after = '0s', turn_off_failures = 1 }}\n{}", mail.settings()));
+    let receiver = Receiver::start();
+    let endpoint = redial.endpoint_with("acme", json!({ "url": receiver.url("/"), "createdBy": "dev@acme.test" }));
+    for (body, words) in [
+        ("\n w.payload.a.b.c", "TypeError: cannot read property 'b' of undefined (line 2)"),
+        ("throw w.env.token", "[hidden]"),
+        ("for (;;) try { for (;;); } catch {}", "ran for more than 250 ms"),
+        ("/^(a+)+$/.test('a'.repeat(99) + 'b')", "ran for more than"),
+        ("for (const all = [];;) all.push(new Uint8Array(1e6))", "16 MiB of memory"),
+        ("handler(w)", "stack"),
+        ("fetch(w.url)", "fetch is not defined"),
+        ("return", "must return the webhook"),
+        ("w.method = 'GET'", "POST, PUT or PATCH"),
+        ("w.headers.a = 'b\\r\\nc: d'", "The header \"a\""),
+        ("return new Promise(() => {})", "never settles"),
+    ] {
+        transform(&redial, &endpoint, body);
+        send(&redial, "{}");
+        let attempt = redial.attempts(&endpoint).remove(0);
+        assert_eq!(attempt["failureReason"], "transformation_failed", "{body}");
+        assert!(text(&attempt["failureDetail"]).contains(words), "{body}: {attempt}");
+    }
+    let portal = redial.portal("acme", json!({}));
+    assert_eq!(portal.attempts(&endpoint)[0]["failureDetail"], Value::Null);
+    portal.patch(&format!("{endpoint}/transformation"), json!({ "enabled": false })).expect(403);
+    assert_eq!(redial.status("alerts")[0]["kind"], "transformation_failed");
+    assert_eq!((redial.field(&endpoint, "state"), mail.to("dev@acme.test").len()), (json!("on"), 0));
+
+    for code in ["function handler( {", "function other() {}", "for (;;);"] {
+        redial.patch(&format!("{endpoint}/transformation"), json!({ "code": code })).expect_invalid("body.code");
+    }
+    transform(&redial, &endpoint, "");
+    redial.advance("1m");
+    assert_eq!((receiver.count(), redial.status("alerts")), (11, json!([])));
+}
+
+#[test]
+fn endpoints_share_no_state_and_endless_code_holds_up_no_other() {
+    let redial = Redial::start("");
+    let receiver = Receiver::start();
+    let stuck = redial.endpoint("stuck", receiver.url("/stuck"));
+    // The interpreter cannot interrupt this.
+    transform(&redial, &stuck, "Array.prototype.reverse.call({ length: 2 ** 53 - 1 })");
+    redial.publish_many("stuck", 50);
+    for app in ["a", "b"] {
+        transform(
+            &redial,
+            &redial.endpoint(app, receiver.url("/")),
+            "w.payload = { seen: Object.seen ?? null }; Object.seen = 1",
+        );
+        receiver.await_ids(&[redial.publish(app)]);
+        assert_eq!(receiver.last().json(), json!({ "seen": null }));
+    }
+    assert!(text(&redial.await_attempts(&stuck, 1)[0]["failureDetail"]).contains("still running"));
+    redial.stop();
+}
+
+#[test]
+fn code_can_be_tried_without_sending() {
+    let redial = Embedded::start("");
+    let path = format!("{}/transformation/simulate", redial.endpoint("acme", "http://127.0.0.1:1/never-called"));
+    let code = "const handler = async (w) => ({ ...w, method: 'PATCH', payload: { n: w.payload.n + w.env.add } })";
+    let trial = json!({ "code": code, "eventType": "a", "payload": { "n": 1 }, "variables": { "add": "x" } });
+    let expected = json!({ "url": "http://127.0.0.1:1/never-called", "method": "PATCH", "payload": { "n": "1x" }, "headers": {}, "cancel": false });
+    assert_eq!(redial.post(&path, trial).expect(200), expected);
+}
