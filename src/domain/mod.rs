@@ -46,6 +46,7 @@ pub mod masking;
 pub mod names;
 pub mod notice;
 pub mod oauth;
+pub mod openapi;
 pub mod outage;
 pub mod page;
 pub mod receipt;

@@ -99,7 +99,8 @@ fn no_token_reaches_beyond_its_rights() {
         let is_for_portals = (PORTAL_PATHS.iter().any(|start| short.starts_with(start))
             && !short.contains("/transformation"))
             || (method == "GET" && PORTAL_READS.contains(&short));
-        let is_for_publishers = ["POST /api/v1/app/{app}/msg", "POST /api/v1/msg/batch"].contains(&route.as_str());
+        let is_for_publishers = ["POST /api/v1/app/{app}/msg", "POST /api/v1/msg/batch"].contains(&route.as_str())
+            || short.contains("/precheck/");
         let own_path = mine.fill(pattern).replace(['{', '}'], "");
         assert_eq!(call(&redial.with_token("rdp_wrong"), method, &own_path).status(), 401, "{route}");
         // Metrics include the health check, which writes. They are tried below.

@@ -166,3 +166,17 @@ fn any_filter_agrees_with_the_reference() {
     });
     assert!((1000..9000).contains(&matched.get()), "{} matched, so one outcome is hardly tried", matched.get());
 }
+
+#[test]
+fn the_precheck_says_whether_an_endpoint_that_is_on_subscribes() {
+    let redial = Embedded::start("");
+    let endpoint = json!({ "url": "http://127.0.0.1:1/never-called", "eventTypes": ["order.*"], "channels": ["eu"] });
+    let endpoint = redial.endpoint_with("acme", endpoint);
+    let is_active = |event_type: &str, channel: &str| {
+        let event = json!({ "eventType": event_type, "channels": [channel] });
+        redial.post("/app/acme/msg/precheck/active", event).expect(200)["active"] == true
+    };
+    assert!(is_active("order.paid", "eu") && !is_active("order.paid", "us") && !is_active("user.new", "eu"));
+    redial.set_paused(&endpoint, true);
+    assert!(!is_active("order.paid", "eu"));
+}

@@ -8,6 +8,7 @@ mod addresses;
 mod api;
 mod backups;
 mod base_path;
+mod catalogue_import;
 mod certificates;
 mod chores;
 mod cli;

@@ -10,6 +10,7 @@ use super::list;
 use crate::actions::event_types;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::EventType;
+use crate::domain::openapi;
 use crate::domain::time::Time;
 use crate::web::http::Response;
 
@@ -94,6 +95,31 @@ impl From<EventType> for EventTypeOut {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ImportIn {
+    /// An OpenAPI document.
+    spec: Option<serde_json::Map<String, serde_json::Value>>,
+    /// In place of `spec`: its text, as YAML or JSON.
+    spec_raw: Option<String>,
+    dry_run: Option<bool>,
+    /// Archives the types that are not in it.
+    replace_all: Option<bool>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ImportOut {
+    data: ImportedTypes,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ImportedTypes {
+    modified: Vec<String>,
+    /// Only in a dry run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to_modify: Option<Vec<EventTypeOut>>,
+}
+
 fn reply(status: u16, entry: EventType) -> Result<Response> {
     Response::json(status, &EventTypeOut::from(entry))
 }
@@ -160,5 +186,26 @@ pub fn delete(call: &Call) -> Result<Response> {
             event_types::save(tx, EventType { archived: true, ..entry })?;
         }
         Ok(Response::empty(204))
+    })
+}
+
+pub fn import(call: &Call) -> Result<Response> {
+    let body: ImportIn = call.body()?;
+    let (field, document) = match (body.spec, body.spec_raw) {
+        (Some(spec), None) => ("spec", Ok(spec.into())),
+        (None, Some(text)) => ("specRaw", openapi::parse(&text)),
+        _ => return Err(Error::invalid("spec", "Give either spec or specRaw.")),
+    };
+    let entries = document.and_then(|document| openapi::event_types(&document, call.engine.clock.now()));
+    let entries = entries.map_err(|error| error.within(&[field]))?;
+    let archives_others = body.replace_all.unwrap_or(false);
+    if body.dry_run == Some(true) {
+        let changes = call.read(|db, _| event_types::changes_of_import(db, entries, archives_others))?;
+        let to_modify = Some(changes.into_iter().map(EventTypeOut::from).collect());
+        return Response::json(200, &ImportOut { data: ImportedTypes { modified: Vec::new(), to_modify } });
+    }
+    call.commit(move |tx, _| {
+        let modified = event_types::import(tx, entries, archives_others)?;
+        Response::json(200, &ImportOut { data: ImportedTypes { modified, to_modify: None } })
     })
 }

@@ -14,6 +14,7 @@ use super::call::Call;
 use super::events::MessageOut;
 use crate::actions::publish::{Accepted, Fate, Incoming, Mode, publish};
 use crate::config::Config;
+use crate::domain::endpoint::EndpointState;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{JSON_CONTENT_TYPE, Labels, Payload};
 use crate::domain::time::{DAY, HOUR, Time, in_words};
@@ -68,6 +69,19 @@ pub struct BatchIn<'a> {
 #[derive(Serialize, JsonSchema)]
 pub struct BatchOut {
     data: Vec<MessageOut>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PrecheckIn {
+    event_type: String,
+    channels: Option<Vec<String>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PrecheckOut {
+    /// An endpoint that is on subscribes to such an event. Its filter may still reject it.
+    active: bool,
 }
 
 impl MessageIn<'_> {
@@ -178,4 +192,13 @@ pub fn batch(call: &Call) -> Result<Response> {
         202,
         &BatchOut { data: accepted.into_iter().map(|each| view(each, with_content)).collect::<Result<_>>()? },
     )
+}
+
+pub fn precheck(call: &Call) -> Result<Response> {
+    let audience = call.read(|db, scope| db.audience_of(&scope.app(db)?))?;
+    let PrecheckIn { event_type, channels } = call.body()?;
+    let labels = Labels { event_type, channels: channels.filter(|channels| !channels.is_empty()), ..Labels::default() };
+    labels.check()?;
+    let active = audience.api_access && audience.wanting(&labels).any(|endpoint| endpoint.state == EndpointState::On);
+    Response::json(200, &PrecheckOut { active })
 }

@@ -126,6 +126,8 @@ fn event_routes() -> Vec<Route> {
             .class(Class::Publish).query("with_content").takes::<publish::MessageIn>().gives::<MessageOut>(202),
         route("POST /msg/batch", Publish, publish::batch, "Publish up to 1,000 events in one commit")
             .class(Class::Batch).query("with_content").takes::<publish::BatchIn>().gives::<publish::BatchOut>(202),
+        route("POST /app/{app}/msg/precheck/active", Publish, publish::precheck, "Ask whether an event would be sent")
+            .class(Class::Publish).takes::<publish::PrecheckIn>().gives::<publish::PrecheckOut>(200),
         route("GET /app/{app}/msg", Read, list, "List events")
             .class(Class::Search).query(PAGE).query(FILTER).gives::<List<MessageOut>>(200),
         route("GET /app/{app}/msg/{msg}", Read, get, "Get an event").query("with_content").gives::<MessageOut>(200),
@@ -213,6 +215,8 @@ fn event_type_routes() -> Vec<Route> {
             .query(PAGE).query("order include_archived with_content").gives::<List<EventTypeOut>>(200),
         route("POST /event-type", Admin, create, "Create or revive an event type")
             .takes::<EventTypeIn>().gives::<EventTypeOut>(201),
+        route("POST /event-type/import/openapi", Admin, import, "Fill the catalogue from an OpenAPI document")
+            .class(Class::Batch).takes::<ImportIn>().gives::<ImportOut>(200),
         route("GET /event-type/{name}", Read, get, "Get an event type").gives::<EventTypeOut>(200),
         route("PUT /event-type/{name}", Admin, put, "Replace or create an event type")
             .takes::<EventTypeIn>().gives::<EventTypeOut>(200).gives::<EventTypeOut>(201),
