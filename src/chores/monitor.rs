@@ -17,15 +17,24 @@ const SATURATED_MESSAGE: &str = "So many endpoints are hanging or slow that othe
 
 /// The delivery that has been due for longest. Held ones, blocked ones and bulk replays wait by design, and do not count.
 pub fn oldest_due(db: &Db, now: Time) -> Result<Option<(Time, EndpointId)>> {
+    Ok(longest_due(db, now, 1)?.pop())
+}
+
+/// As `oldest_due`, for each of up to `limit` endpoints.
+pub fn longest_due(db: &Db, now: Time, limit: usize) -> Result<Vec<(Time, EndpointId)>> {
     let heads = db.lane_heads()?.into_iter().filter(|(_, lane, due_at)| !lane.is_bulk() && *due_at <= now);
     let mut oldest_first: Vec<_> = heads.map(|(endpoint_id, lane, due_at)| (due_at, endpoint_id, lane)).collect();
     oldest_first.sort_unstable();
+    let mut found = Vec::new();
     for (due_at, endpoint_id, lane) in oldest_first {
-        if !db.is_blocked(endpoint_id, lane)? {
-            return Ok(Some((due_at, endpoint_id)));
+        if found.len() == limit {
+            break;
+        }
+        if found.iter().all(|(_, id)| *id != endpoint_id) && !db.is_blocked(endpoint_id, lane)? {
+            found.push((due_at, endpoint_id));
         }
     }
-    Ok(None)
+    Ok(found)
 }
 
 #[derive(Default)]
@@ -60,7 +69,8 @@ impl Monitor {
             let late = oldest.filter(|(due_at, _)| *due_at <= holds.rewind(then.min(now), config.alerts.backlog_after));
             let old_backlog = late.map(|(due_at, endpoint_id)| {
                 format!(
-                    "A delivery to the endpoint {endpoint_id} has been due for {}. The console shows why.",
+                    "A delivery to the endpoint {endpoint_id} has been due for {}. The console's page /console/backlog \
+                     lists the endpoints that hold the backlog.",
                     in_words(now.since(due_at))
                 )
             });

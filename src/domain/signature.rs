@@ -28,6 +28,10 @@ impl Secrets {
             return Err(Error::invalid("gracePeriodSeconds", "Give at most 604800 seconds (7 days)."));
         }
         let old = std::mem::replace(&mut self.current, next);
+        // Whoever asks for no grace fears a leak, and wants only the new key to sign.
+        if grace.is_zero() {
+            self.retired.clear();
+        }
         self.retired.push((old, now + grace));
         self.retired.retain(|(key, until)| *until > now && *key != self.current);
         if self.retired.len() > MAX_KEYS_IN_GRACE {

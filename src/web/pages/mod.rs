@@ -6,6 +6,7 @@ mod chart;
 mod colors;
 mod console;
 mod edits;
+mod held;
 mod layout;
 mod paging;
 mod portal;

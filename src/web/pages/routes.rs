@@ -58,6 +58,7 @@ pub const ALL: &[(&str, &str, Class, Handler)] = &[
     ("POST", "/console/sign-out", Quick, Console(console::entry::sign_out)),
     ("GET", "/console", Quick, Console(console::overview::show)),
     ("POST", "/console/hold", Quick, Console(console::overview::set_hold)),
+    ("GET", "/console/backlog", Quick, Console(console::backlog::show)),
     ("GET", "/console/apps", Quick, Console(console::apps::list)),
     ("GET", "/console/new-app", Quick, Console(console::apps::new)),
     ("POST", "/console/new-app", Quick, Console(console::apps::create)),

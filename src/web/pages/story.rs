@@ -13,6 +13,7 @@ use crate::domain::event::Event;
 use crate::domain::time::Time;
 use crate::store::Db;
 
+const MAX_TOLD_ENDPOINTS: usize = 100;
 /// To one endpoint. More come only from replaying over and over.
 const MAX_TOLD_DELIVERIES: usize = 10;
 
@@ -80,7 +81,10 @@ pub fn tell(visit: &Visit, db: &Db, event: &Event, offer: impl Fn(&Chapter) -> R
     };
     Ok(html! {
         div.stack #story data-live {
-            @for endpoint in &endpoints { (card(endpoint)?) }
+            @for endpoint in endpoints.iter().take(MAX_TOLD_ENDPOINTS) { (card(endpoint)?) }
+            @if endpoints.len() > MAX_TOLD_ENDPOINTS {
+                p.muted { "These are " (MAX_TOLD_ENDPOINTS) " of " (endpoints.len()) " endpoints. Search another's log for this event's ID." }
+            }
             @if endpoints.is_empty() { section.card { (empty("Sent nowhere", "There are no endpoints.", html! {})) } }
         }
     })

@@ -14,7 +14,7 @@ use crate::web::pages::edits::Edit;
 use crate::web::pages::layout::Width;
 use crate::web::pages::paging::{List, Order};
 use crate::web::pages::widgets::*;
-use crate::web::pages::{Visit, done, redirect, refused};
+use crate::web::pages::{Visit, done, done_with, held, redirect, refused};
 use crate::web::query::Query;
 
 pub fn list(visit: &Visit) -> Result<Response> {
@@ -178,13 +178,14 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                 div.body { (fields(visit, profile, error)) }
                 footer { button { "Save changes" } }
             }
-            div.stack { section.card {
+            div.stack { section.card #access {
                 header { h2 { "API access" } (access_badge(profile)) }
                 div.body {
                     p.muted {
                         "While it is off, publishing to this app is refused and its open deliveries are held, until \
                          they expire."
                     }
+                    (visit.read(|db, _| held::outlook(visit, db, &app))?)
                 }
                 footer { (post_button(&format!("{path}/access"), switch_to, "", switch_label)) }
             } }
@@ -193,26 +194,33 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     page(visit, &profile.name, "Apps", Width::Wide, content)
 }
 
-fn change(visit: &Visit, edit: impl FnOnce(AppProfile) -> AppProfile + Send + 'static) -> Result<Response> {
+fn change(visit: &Visit, edit: impl FnOnce(AppProfile) -> AppProfile + Send + 'static) -> Result<App> {
     let form = visit.form.clone();
-    let changed = visit.write(move |tx, scope| {
+    visit.write(move |tx, scope| {
         let app = scope.app(tx)?;
         stored(&app.profile).check(&form)?;
         let profile = edit(app.profile.clone());
         apps::update(tx, app, profile, &scope.actor())
-    });
-    changed.map(|app| done(format!("/console/apps/{}", app.id), "Your changes were saved."))
+    })
 }
 
 pub fn update(visit: &Visit) -> Result<Response> {
     let form = visit.form.clone();
-    change(visit, move |profile| filled_in(profile, &form))
-        .or_else(|error| refused(&error, render(visit, Some(&error))))
+    match change(visit, move |profile| filled_in(profile, &form)) {
+        Ok(app) => Ok(done(format!("/console/apps/{}", app.id), "Your changes were saved.")),
+        Err(error) => refused(&error, render(visit, Some(&error))),
+    }
 }
 
 pub fn switch_access(visit: &Visit) -> Result<Response> {
     let api_access = visit.form.text("to") == Some("on");
-    change(visit, move |profile| AppProfile { api_access, ..profile })
+    let app = change(visit, move |profile| AppProfile { api_access, ..profile })?;
+    let path = format!("/console/apps/{}", app.id);
+    if api_access {
+        return Ok(done(path, "API access was switched on."));
+    }
+    let outlook = visit.read(|db, _| held::outlook(visit, db, &app))?;
+    Ok(done_with(path, notice(Tone::Warn, "API access was switched off.", outlook, html! {})))
 }
 
 pub fn open_portal(visit: &Visit) -> Result<Response> {

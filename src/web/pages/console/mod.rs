@@ -1,6 +1,7 @@
 //! The console: the operator's view of the whole installation.
 
 pub mod apps;
+pub mod backlog;
 pub mod entry;
 pub mod event_types;
 pub mod events;

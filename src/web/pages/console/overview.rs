@@ -3,7 +3,7 @@
 use indicatif::HumanBytes;
 use maud::{Markup, html};
 
-use super::{app_link, page, portal_button};
+use super::{app_link, page, portal_button, search};
 use crate::actions::status::{self, Status};
 use crate::config::VERSION;
 use crate::domain::error::Result;
@@ -44,13 +44,13 @@ pub fn show(visit: &Visit) -> Result<Response> {
                     (notice(Tone::Bad, "The health check fails.", html! { p { (error.detail) } }, html! {}))
                 }
                 @for (alert, message) in status.alerts.iter().filter(|(alert, _)| *alert != Alert::ForgottenHold) {
-                    (notice(Tone::Bad, alert.title(), html! { p { (message) } }, html! {}))
+                    (notice(Tone::Bad, alert.title(), html! { p { (message) } }, way_on(*alert)))
                 }
                 dl.stats {
                     div.card { dt { "Events, 24 h" } dd { (number(day.events)) } }
                     div.card { dt { "Delivered, 24 h" } dd { (number(day.succeeded)) } }
                     div.card { dt { "Failure rate, 24 h" } dd { (percent(day.failed, day.attempts())) } }
-                    div.card { dt { "Backlog" } dd { (number(status.backlog)) } }
+                    div.card { dt { a href="/console/backlog" { "Backlog" } } dd { (number(status.backlog)) } }
                     div.card {
                         dt { "Oldest due" }
                         dd {
@@ -59,6 +59,7 @@ pub fn show(visit: &Visit) -> Result<Response> {
                     }
                 }
             }
+            (search::form(""))
             div.columns {
                 (chart::card(visit, db, "Deliveries", None, false)?) (chart::card(visit, db, "Events", None, true)?)
             }
@@ -67,6 +68,14 @@ pub fn show(visit: &Visit) -> Result<Response> {
         })
     })?;
     page(visit, "Overview", "Overview", Width::Wide, content)
+}
+
+fn way_on(alert: Alert) -> Markup {
+    html! {
+        @if matches!(alert, Alert::OldBacklog | Alert::Saturated) {
+            a.button href="/console/backlog" { "See the endpoints" }
+        }
+    }
 }
 
 fn failing(visit: &Visit, db: &Db, status: &Status) -> Result<Markup> {

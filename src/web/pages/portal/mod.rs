@@ -17,9 +17,9 @@ mod signatures;
 
 use maud::{Markup, html};
 
-use super::Visit;
 use super::layout::{Frame, Width};
 use super::widgets::{Tone, badge, notice};
+use super::{Visit, held};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
 use crate::web::http::Response;
@@ -51,7 +51,7 @@ fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Ma
         (notice(
             Tone::Warn,
             "API access is off for this account.",
-            html! { p { "No new events are accepted, and open deliveries are held." } },
+            html! { p { "No new events are accepted." } (visit.read(|db, _| held::outlook(visit, db, &app))?) },
             html! {},
         ))
     } @else if holds.on_hold_since().is_some() {

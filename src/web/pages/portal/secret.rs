@@ -34,6 +34,12 @@ pub fn rotate(visit: &Visit) -> Result<Response> {
     }
 }
 
+/// Enough to tell one secret from another.
+fn tail(secret: &str) -> &str {
+    const CHARS: usize = 5;
+    secret.char_indices().nth_back(CHARS - 1).map_or("", |(start, _)| &secret[start..])
+}
+
 fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let endpoint = visit.read(|db, scope| scope.endpoint(db))?;
     let secrets = &endpoint.credentials.secrets;
@@ -43,7 +49,7 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let grace = Field {
         name: "grace",
         label: "Keep signing with the old secret too",
-        help: "That gives you time to switch over.",
+        help: "That gives you time to switch over. “Not at all” stops every older secret too.",
         error: None,
     };
     let content = html! {
@@ -64,8 +70,11 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                 }
                 p.muted {
                     "Use it to " a href=(url(visit, format!("/verify?endpoint={}", endpoint.id))) { "verify each request's signature" } ". "
-                    @if let Some(end) = endpoint.credentials.secrets.grace_ends(visit.now) {
-                        "An older secret signs too, until " (moment(end)) "."
+                    }
+                ul #signing {
+                    li { "This secret signs until you rotate it." }
+                    @for (old, end) in endpoint.credentials.secrets.in_grace(visit.now).rev() {
+                        li { "An older secret signs too, until " (moment(end)) ". It ends in " code { (tail(&old.reveal())) } }
                     }
                 }
             }
