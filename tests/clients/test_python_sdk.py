@@ -14,6 +14,7 @@ from svix.api import (
     event_type,
     message,
     message_attempt,
+    message_poller,
     operational_webhook_endpoint,
 )
 from svix.exceptions import HttpError, HTTPValidationError
@@ -245,3 +246,47 @@ def test_every_list_pages_in_both_directions(svix, receiver):
         assert [row for page in pages for row in page.data] == fetch(*args).data and len(pages) == 3, fetch
         for page, before in zip(pages[1:], pages, strict=False):
             assert fetch(*args, options(limit=2, iterator=page.prev_iterator)).data == before.data, fetch
+
+
+def test_a_poller_is_read_with_its_own_token(svix, redial):
+    poller = redial.call("POST", "/app/acme/endpoint", {"kind": "poller"})["id"]
+    token = redial.call("POST", f"/auth/app/acme/poller/{poller}/token/rotate", {})["token"]
+    assert svix.endpoint.get("acme", poller).url.endswith(f"/poller/{poller}")
+    assert svix.message.precheck("acme", models.MessagePrecheckIn(event_type="a.b")).active
+    tomorrow = datetime.now(UTC).replace(microsecond=0) + timedelta(days=1)
+    assert publish(svix, deliver_at=tomorrow).deliver_at == tomorrow
+    events = [publish(svix, tags=[f"n{n}"]).id for n in range(3)]
+    assert [event.id for event in svix.message.list("acme", message.MessageListOptions(tag="n1")).data] == events[1:2]
+
+    reader = api.Svix(token, api.SvixOptions(server_url=redial.url)).message.poller
+    first = reader.poll("acme", poller, message_poller.MessagePollerPollOptions(limit=2))
+    rest = reader.poll("acme", poller, message_poller.MessagePollerPollOptions(iterator=first.iterator))
+    assert ([event.id for event in first.data + rest.data], first.done, rest.done) == (events, False, True)
+    options = message_poller.MessagePollerConsumerPollOptions(iterator=rest.iterator)
+    assert reader.consumer_poll("acme", poller, "main", options).data == []
+    reader.consumer_seek("acme", poller, "main", models.PollingEndpointConsumerSeekIn(after=datetime(2020, 1, 1)))
+    assert [event.tags for event in reader.consumer_poll("acme", poller, "main").data] == [["n0"], ["n1"], ["n2"]]
+
+
+def test_transformations_connectors_and_the_catalogues_import(svix, receiver):
+    code = "function handler(webhook) { webhook.payload = webhook.env; return webhook }"
+    target = add_endpoint(svix, receiver).id
+    change = models.EndpointTransformationPatch(code=code, enabled=True, variables={"a": "b"})
+    (svix.endpoint.patch_transformation if IS_V1 else svix.endpoint.transformation.patch)("acme", target, change)
+    assert (svix.endpoint.transformation_get if IS_V1 else svix.endpoint.transformation.get)(
+        "acme", target
+    ).code == code
+    publish(svix)
+    assert await_attempts(svix, target, 1)[0].response_status_code == 200
+
+    connector = svix.connector.create(models.ConnectorIn(name="CRM", transformation=code))
+    assert svix.connector.patch(connector.id, models.ConnectorPatch(description="d")).transformation == code
+    replacement = renamed(models, "ConnectorUpdate", "ConnectorUpsertIn")(transformation=code)
+    assert renamed(svix.connector, "update", "upsert")(connector.id, replacement).description == ""
+    assert [each.kind.value for each in svix.connector.list().data] == ["Slack", "Teams", "Discord", "Custom"]
+    svix.connector.delete(connector.id)
+
+    spec = {"webhooks": {"a.b": {"post": {"description": "d"}}}}
+    dry_run = svix.event_type.import_openapi(models.EventTypeImportOpenApiIn(spec=spec, dry_run=True))
+    assert [each.name for each in dry_run.data.to_modify] == ["a.b"]
+    assert svix.event_type.import_openapi(models.EventTypeImportOpenApiIn(spec=spec)).data.modified == ["a.b"]

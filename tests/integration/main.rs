@@ -40,6 +40,7 @@ mod readme;
 mod receivers;
 mod replays;
 mod retention;
+mod routing_model;
 mod schedule;
 mod scheduler;
 mod sdks;

@@ -119,7 +119,9 @@ def test_with_the_socket_held_open_a_restart_refuses_no_publish(start_redial, re
 
 @pytest.mark.parametrize("base", ["", "/webhooks"])
 @pytest.mark.parametrize("proxy", ["caddy", "nginx"])
-def test_the_proxy_exposes_only_the_portal(start_redial, receiver, spawn, open_page, tmp_path, capfd, proxy, base):
+def test_the_proxy_exposes_only_the_portal_and_pollers(
+    start_redial, receiver, spawn, open_page, tmp_path, capfd, proxy, base
+):
     port, ca = free_port(), trustme.CA()
     origin = f"https://hooks.test:{port}"
     framer = f"http://localhost:{receiver.server_port}"
@@ -127,15 +129,17 @@ def test_the_proxy_exposes_only_the_portal(start_redial, receiver, spawn, open_p
     pem, config = tmp_path / "cert.pem", tmp_path / "proxy.conf"
     ca.issue_cert("hooks.test").private_key_and_cert_chain_pem.write_to_path(pem)
     upstream = ("127.0.0.1:8071", redial.url.removeprefix("http://"))
+    api = ("^/api/", f"^{base}/api/")
     if proxy == "caddy":
         site = ("webhooks.example.com {", f"{origin} {{\nbind 127.0.0.1\ntls {pem} {pem}")
         options = ("\tlog {", "admin off\nauto_https off\nlog {")
         path = ("^/portal", f"^{base}/portal")
-        config.write_text(example("Caddyfile", upstream=upstream, site=site, options=options, path=path))
+        config.write_text(example("Caddyfile", upstream=upstream, site=site, options=options, path=path, api=api))
         spawn("caddy", "run", "--adapter", "caddyfile", "--config", config, env={**os.environ, "HOME": str(tmp_path)})
     else:
         files = {name: (f"/etc/ssl/redial/{name}.pem", pem) for name in ("fullchain", "privkey")}
         path = ("location /portal", f"location {base}/portal")
+        files |= {"api": api, "api_location": ("location /api/", f"location {base}/api/")}
         site = example(
             "nginx.conf", upstream=upstream, path=path, port=("listen 443", f"listen 127.0.0.1:{port}"), **files
         )
@@ -159,10 +163,15 @@ def test_the_proxy_exposes_only_the_portal(start_redial, receiver, spawn, open_p
         "/console",
         "/metrics",
         "/portal/../api/v1/health",
+        "/api/v1/app/acme/poller/p/../../endpoint",
         "/api/v1/app/..%2f..%2f..%2fportal",
     ]:
         response = get(base + path)
         assert response.status in (401, 404) and "json" not in response.getheader("content-type", ""), path
+
+    poller = redial.call("PUT", "/app/firewalled", {"name": "Firewalled"})
+    poller = redial.call("POST", f"/app/{poller['id']}/endpoint", {"kind": "poller"})
+    assert get(poller["url"].removeprefix(origin)).status == 200
 
     # In a frame on another site, which is the hardest case for the cookie.
     link = redial.call("POST", "/auth/app-portal-access/acme", {"application": {"name": "Acme"}})["url"]
