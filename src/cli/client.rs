@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::Agent;
 use ureq::tls::TlsConfig;
@@ -44,7 +44,8 @@ impl std::error::Error for Refusal {}
 
 /// A user's text as one part of a path or query.
 pub fn encoded(text: &str) -> String {
-    utf8_percent_encode(text.trim(), NON_ALPHANUMERIC).to_string()
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
+    utf8_percent_encode(text.trim(), ESCAPED).to_string()
 }
 
 /// Of the parameters that have a value.

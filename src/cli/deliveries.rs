@@ -37,6 +37,9 @@ pub struct Args {
     /// Only these event types, such as invoice.paid,user.created
     #[arg(long = "type", value_name = "TYPE")]
     types: Vec<String>,
+    /// Only events with this tag
+    #[arg(long)]
+    tag: Option<String>,
     /// From this time on: 2026-01-31T09:30Z, or an age such as 6h
     #[arg(long, value_parser = time_or_age)]
     since: Option<Time>,
@@ -65,6 +68,7 @@ fn fetch(client: &Client, args: &Args, wants_more: impl Fn(&[Value]) -> bool) ->
         ("with_content", Some(false.to_string())),
         ("state", args.state.map(|state| state.to_string())),
         ("event_types", Some(args.types.join(","))),
+        ("tag", args.tag.clone()),
         ("after", args.since.map(|time| time.to_string())),
         ("before", args.until.map(|time| time.to_string())),
     ]);

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Map, Value, json};
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
 
-use super::app::without_nulls;
-use super::client::{Client, app_path, endpoint_path};
+use super::client::{Client, app_path, encoded, endpoint_path};
 use super::connection::{self, OAuthArgs, PemArgs};
+use super::endpoint_fields::{Clearable, Fields, SecretArgs};
 use super::options::Options;
 use super::output::{Columns, cell};
+use super::routing::{self, TransformArgs};
 
 const COLUMNS: Columns = &[
     ("ID", "id"),
@@ -24,6 +25,9 @@ const DETAILS: Columns = &[
     ("THROTTLE", "throttleRate"),
     ("TIMEOUT", "timeoutSeconds"),
     ("SCHEME", "signatureScheme"),
+    ("FILTER", "filter"),
+    ("ORDERED", "ordered"),
+    ("CONNECTOR", "connectorId"),
     ("DESCRIPTION", "description"),
 ];
 
@@ -41,94 +45,6 @@ impl Which {
     }
 }
 
-#[derive(clap::Args)]
-pub struct Fields {
-    /// Your own id for the endpoint
-    #[arg(long)]
-    uid: Option<String>,
-    #[arg(long)]
-    description: Option<String>,
-    /// Send only these event types, such as invoice.paid,user.*
-    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
-    types: Option<Vec<String>>,
-    /// Send only events in one of these channels
-    #[arg(long = "channel", value_name = "CHANNEL", value_delimiter = ',')]
-    channels: Option<Vec<String>>,
-    /// Set a custom header, and keep the others; repeat it for several
-    #[arg(long = "header", value_name = "NAME: VALUE")]
-    headers: Option<Vec<String>>,
-    /// At most this many requests a second
-    #[arg(long, value_name = "PER_SECOND")]
-    throttle: Option<u32>,
-    /// How long an attempt may take, from 1 to 60 [default: delivery.timeout]
-    #[arg(long, value_name = "SECONDS")]
-    timeout: Option<u32>,
-    /// A signature scheme from the settings, to be sent beside the standard signature
-    #[arg(long, value_name = "NAME")]
-    scheme: Option<String>,
-}
-
-#[derive(Default, clap::Args)]
-pub struct SecretArgs {
-    /// The signing secret: whsec_ and base64, or a whsk_ key [default: a random one]
-    #[arg(long)]
-    secret: Option<String>,
-    /// Any text as the secret, exactly as the customer holds it
-    #[arg(long, value_name = "TEXT", conflicts_with = "secret")]
-    secret_text: Option<String>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Clearable {
-    Uid,
-    Types,
-    Channels,
-    Throttle,
-    Timeout,
-    Scheme,
-}
-
-impl Clearable {
-    fn field(self) -> &'static str {
-        match self {
-            Clearable::Uid => "uid",
-            Clearable::Types => "eventTypes",
-            Clearable::Channels => "channels",
-            Clearable::Throttle => "throttleRate",
-            Clearable::Timeout => "timeoutSeconds",
-            Clearable::Scheme => "signatureScheme",
-        }
-    }
-}
-
-impl Fields {
-    fn into_json(self, url: Option<String>, secret: SecretArgs) -> Result<Value> {
-        let split = |line: &String| {
-            line.split_once(':')
-                .map(|(name, value)| (name.into(), value.into()))
-                .context("write a header as NAME: VALUE")
-        };
-        let headers: Option<Map<String, Value>> =
-            self.headers.map(|lines| lines.iter().map(split).collect()).transpose()?;
-        let trimmed = |list: Option<Vec<String>>| {
-            list.map(|items| items.iter().map(|item| item.trim().to_string()).collect::<Vec<_>>())
-        };
-        Ok(without_nulls(json!({
-            "url": url,
-            "uid": self.uid,
-            "description": self.description,
-            "eventTypes": trimmed(self.types),
-            "channels": trimmed(self.channels),
-            "headers": headers,
-            "throttleRate": self.throttle,
-            "timeoutSeconds": self.timeout,
-            "signatureScheme": self.scheme,
-            "secret": secret.secret,
-            "secretText": secret.secret_text,
-        })))
-    }
-}
-
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List an app's endpoints
@@ -136,8 +52,11 @@ pub enum Command {
     /// Create an endpoint
     Create {
         app: String,
-        #[arg(value_name = "URL")]
-        address: String,
+        #[arg(value_name = "URL", required_unless_present = "poller")]
+        address: Option<String>,
+        /// It is sent nothing, and its owner fetches the events
+        #[arg(long, conflicts_with = "address")]
+        poller: bool,
         #[command(flatten)]
         secret: SecretArgs,
         #[command(flatten)]
@@ -200,6 +119,29 @@ pub enum Command {
         #[command(flatten)]
         args: PemArgs,
     },
+    /// Show, set or remove its transformation
+    Transform {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        args: TransformArgs,
+    },
+    /// Make a new token for a poller and print it. The old one works for five more minutes
+    Token(Which),
+    /// Show what holds back an ordered endpoint's later events
+    Blocking(Which),
+    /// Try a delivery that is retrying now
+    Retry {
+        #[command(flatten)]
+        which: Which,
+        delivery: String,
+    },
+    /// Give up a delivery that is retrying
+    Skip {
+        #[command(flatten)]
+        which: Which,
+        delivery: String,
+    },
     /// Delete an endpoint
     Delete(Which),
 }
@@ -214,8 +156,12 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
     };
     match command {
         Command::List { app } => options.show_list(&client.endpoints(&app, None)?, COLUMNS, "No endpoints."),
-        Command::Create { app, address, secret, fields } => {
-            show(client.post(&format!("{}/endpoint", app_path(&app)), &fields.into_json(Some(address), secret)?)?)
+        Command::Create { app, address, poller, secret, fields } => {
+            let mut body = fields.into_json(address, secret)?;
+            if poller {
+                body["kind"] = "poller".into();
+            }
+            show(client.post(&format!("{}/endpoint", app_path(&app)), &body)?)
         }
         Command::Show(which) => show(client.get(&which.path(""))?),
         Command::Update { which, address, fields, remove_header, clear } => {
@@ -240,6 +186,23 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
         Command::Oauth { which, args } => connection::oauth(&client, &which.path("/oauth"), args, options),
         Command::Mtls { which, args } => connection::mtls(&client, &which.path("/mtls"), args, options),
         Command::Ca { which, args } => connection::ca(&client, &which.path("/ca"), args, options),
+        Command::Transform { which, args } => {
+            routing::transform(&client, &which.path("/transformation"), args, options)
+        }
+        Command::Token(Which { app, endpoint }) => {
+            let token = client
+                .post(&format!("/auth{}/poller/{}/token/rotate", app_path(&app), encoded(&endpoint)), &json!({}))?;
+            options.say(&token, cell(&token["token"]))
+        }
+        Command::Blocking(which) => routing::blocking(&client, &which.path("/blocking"), options),
+        Command::Retry { which, delivery } => {
+            client.post(&which.path(&format!("/delivery/{}/retry", encoded(&delivery))), &json!({}))?;
+            options.say(&json!({ "due": true }), "It is due now.")
+        }
+        Command::Skip { which, delivery } => {
+            client.post(&which.path(&format!("/delivery/{}/skip", encoded(&delivery))), &json!({}))?;
+            options.say(&json!({ "skipped": true }), "Skipped.")
+        }
         Command::Delete(which) => {
             client.delete(&which.path("")).and_then(|_| options.say(&json!({ "deleted": true }), "Deleted."))
         }

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::app::without_nulls;
 use super::client::{Client, encoded};
 use super::options::Options;
-use super::output::{Columns, print};
+use super::output::{Columns, cell, print};
+use super::routing::read_text;
 
 const COLUMNS: Columns = &[
     ("NAME", "name"),
@@ -37,9 +38,8 @@ impl Fields {
     /// `schemas` are those that it has. The file replaces only version 1.
     fn to_json(&self, mut schemas: Value) -> Result<Value> {
         if let Some(path) = &self.schema {
-            let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-            schemas["1"] = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-                .with_context(|| format!("{} is not JSON", path.display()))?;
+            schemas["1"] =
+                serde_json::from_str(&read_text(path)?).with_context(|| format!("{} is not JSON", path.display()))?;
         }
         Ok(without_nulls(json!({
             "description": self.description,
@@ -64,6 +64,13 @@ pub enum Command {
     Create(Fields),
     /// Change an event type
     Update(Fields),
+    /// Add and update event types from the webhooks of an OpenAPI document
+    Import {
+        file: PathBuf,
+        /// Only name them
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Hide an event type from customers. Its events are still sent
     Archive { name: String },
     /// Bring an archived event type back
@@ -90,6 +97,12 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
         Command::Update(fields) => {
             let schemas = client.get(&path(&fields.name))?["schemas"].take();
             client.patch(&path(&fields.name), &fields.to_json(schemas)?)?
+        }
+        Command::Import { file, dry_run } => {
+            let request = json!({ "specRaw": read_text(&file)?, "dryRun": dry_run });
+            let answer = client.post("/event-type/import/openapi", &request)?;
+            let verb = if dry_run { "Would import" } else { "Imported" };
+            return options.say(&answer, format!("{verb}: {}", cell(&answer["data"]["modified"])));
         }
         Command::Archive { name } => client.patch(&path(&name), &json!({ "archived": true }))?,
         Command::Unarchive { name } => client.patch(&path(&name), &json!({ "archived": false }))?,

@@ -10,6 +10,7 @@ mod deliveries;
 mod demo;
 mod doctor;
 mod endpoint;
+mod endpoint_fields;
 mod event;
 mod event_type;
 mod export;
@@ -24,6 +25,7 @@ mod receiver;
 mod repair;
 mod replay;
 mod restore;
+mod routing;
 mod send;
 mod serve;
 mod status;
@@ -71,6 +73,9 @@ enum Command {
     /// Manage the catalogue of event types
     #[command(subcommand)]
     EventType(event_type::Command),
+    /// Manage the connectors that customers can pick
+    #[command(subcommand)]
+    Connector(routing::ConnectorCommand),
     /// Send a logged event again
     Replay(replay::Args),
     /// Resend all that one endpoint, one app or every app missed
@@ -135,6 +140,7 @@ fn run(command: Command, options: &Options) -> Result<()> {
         Command::Event(args) => event::run(args, options),
         Command::Activity(args) => activity::run(args, options),
         Command::EventType(command) => event_type::run(command, options),
+        Command::Connector(command) => routing::connector(command, options),
         Command::Replay(args) => replay::run(args, options),
         Command::CatchUp(args) => catch_up::run(args, options),
         Command::Portal(args) => portal::run(args, options),

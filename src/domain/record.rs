@@ -7,17 +7,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::app::{App, AppProfile};
-use super::endpoint::{Endpoint, EndpointState};
+use super::connector::{Connector, ConnectorProfile};
+use super::endpoint::{Endpoint, EndpointKind, EndpointState};
 use super::event::EventType;
 use super::headers::is_sensitive;
 use super::names::Metadata;
 use super::oauth::{AuthMethod, OAuth};
 use super::secret::Secret;
 use super::time::Time;
+use super::transformation::Variables;
+
+/// With its id, this stands for the uid of a connector that has none.
+pub const MADE_UP_UID_PREFIX: &str = "was-";
 
 word_enum!(
     /// In the order in which they are imported, so that the operator's endpoints hear nothing of the import itself.
-    Kind { EventType = "eventType", App = "app", Endpoint = "endpoint", OperationalEndpoint = "operationalEndpoint" }
+    Kind { EventType = "eventType", Connector = "connector", App = "app", Endpoint = "endpoint", OperationalEndpoint = "operationalEndpoint" }
 );
 
 /// On import, a field that is left out keeps the value that it has.
@@ -25,6 +30,7 @@ word_enum!(
 #[serde(rename_all = "camelCase")]
 pub enum Record {
     EventType(EventTypeRecord),
+    Connector(ConnectorRecord),
     App(AppRecord),
     Endpoint(Box<EndpointRecord>),
     OperationalEndpoint(Box<EndpointRecord>),
@@ -44,6 +50,53 @@ pub struct EventTypeRecord {
 impl From<EventType> for EventTypeRecord {
     fn from(EventType { name, description, archived, deprecated, group_name, schemas, .. }: EventType) -> Self {
         EventTypeRecord { name, description, archived, deprecated, group_name, schemas }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ConnectorRecord {
+    uid: String,
+    name: String,
+    kind: String,
+    description: String,
+    instructions: String,
+    logo: Option<String>,
+    allowed_event_types: Option<Vec<String>>,
+    code: String,
+}
+
+/// What records call it, since its id does not travel.
+pub fn uid_of(connector: &Connector) -> String {
+    connector.uid.clone().unwrap_or_else(|| format!("{MADE_UP_UID_PREFIX}{}", connector.id))
+}
+
+impl ConnectorRecord {
+    pub fn of(uid: String, profile: ConnectorProfile) -> ConnectorRecord {
+        let ConnectorProfile { name, kind, description, instructions, logo_url, event_types, code } = profile;
+        ConnectorRecord {
+            uid,
+            name,
+            kind,
+            description,
+            instructions,
+            logo: logo_url,
+            allowed_event_types: event_types,
+            code,
+        }
+    }
+
+    pub fn into_profile(self) -> ConnectorProfile {
+        let ConnectorRecord { name, kind, description, instructions, logo, allowed_event_types, code, .. } = self;
+        ConnectorProfile {
+            name,
+            kind,
+            description,
+            instructions,
+            logo_url: logo,
+            event_types: allowed_event_types,
+            code,
+        }
     }
 }
 
@@ -85,7 +138,12 @@ pub struct EndpointRecord {
     pub app: Option<String>,
     pub id: Option<String>,
     pub uid: Option<String>,
+    pub kind: EndpointKind,
+    /// Empty for a poller.
     pub url: String,
+    /// The whole of a URL that is a credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_url: Option<String>,
     pub description: String,
     pub disabled: bool,
     pub event_types: Option<Vec<String>>,
@@ -97,6 +155,12 @@ pub struct EndpointRecord {
     pub signature_scheme: Option<String>,
     pub filter: Option<Value>,
     pub ordered: bool,
+    /// A connector's uid.
+    pub connector_id: Option<String>,
+    pub code: Option<String>,
+    pub code_enabled: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variables: Option<Variables>,
     /// An import adds these to those that the endpoint has.
     pub headers: BTreeMap<String, String>,
     pub ca: Option<String>,
@@ -160,6 +224,9 @@ pub mod withheld {
     pub const SECRET: &str = "its signing key";
     pub const OAUTH: &str = "its OAuth client";
     pub const IDENTITY: &str = "its client certificate";
+    pub const URL: &str = "its secret URL";
+    pub const VARIABLES: &str = "its transformation's variables";
+    pub const CONNECTOR: &str = "its connector";
 
     pub fn header(name: &str) -> String {
         format!("the header {name}")
@@ -168,7 +235,8 @@ pub mod withheld {
 
 impl EndpointRecord {
     /// With every credential.
-    pub fn of(endpoint: Endpoint, now: Time) -> EndpointRecord {
+    pub fn of(endpoint: Endpoint, its_connector: Option<Connector>, now: Time) -> EndpointRecord {
+        let is_poller = endpoint.is_poller();
         let id = Some(endpoint.public_id());
         let Endpoint { profile, credentials, state, .. } = endpoint;
         let options = profile.options;
@@ -176,7 +244,9 @@ impl EndpointRecord {
         EndpointRecord {
             id,
             uid: profile.uid,
-            url: profile.url,
+            kind: options.kind,
+            url: if is_poller { String::new() } else { profile.url },
+            secret_url: credentials.secret_url,
             description: options.description,
             disabled: state != EndpointState::On,
             event_types: profile.subscription.event_types,
@@ -188,6 +258,10 @@ impl EndpointRecord {
             signature_scheme: options.scheme,
             filter: options.filter.and_then(|filter| serde_json::to_value(filter.as_json()).ok()),
             ordered: options.ordered,
+            connector_id: its_connector.as_ref().map(uid_of),
+            code_enabled: options.transformation.as_ref().is_some_and(|own| own.enabled),
+            code: options.transformation.and_then(|own| own.code),
+            variables: Some(credentials.variables).filter(|variables| !variables.is_empty()),
             headers: credentials.headers.iter().map(|(name, value)| (name.into(), value.into())).collect(),
             ca: options.trusted.map(|trusted| trusted.as_pem().into()),
             keys: Some(Keys { current: credentials.secrets.current, old }),
@@ -201,6 +275,8 @@ impl EndpointRecord {
         self.withheld.extend(self.keys.take().map(|_| withheld::SECRET.into()));
         self.withheld.extend(self.oauth.take().map(|_| withheld::OAUTH.into()));
         self.withheld.extend(self.identity.take().map(|_| withheld::IDENTITY.into()));
+        self.withheld.extend(self.secret_url.take().map(|_| withheld::URL.into()));
+        self.withheld.extend(self.variables.take().map(|_| withheld::VARIABLES.into()));
         let hidden = self.headers.extract_if(.., |name, _| is_sensitive(name));
         self.withheld.extend(hidden.map(|(name, _)| withheld::header(&name)));
         self

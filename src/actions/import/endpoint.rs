@@ -2,11 +2,11 @@
 
 use std::collections::hash_map::Entry;
 
-use super::{Fields, Import, laid_over, source_id, text};
+use super::{Fields, Import, find_connector, laid_over, source_id, text};
 use crate::actions::endpoints::{self, Draft};
 use crate::domain::address;
 use crate::domain::certificates::{Identity, Trusted};
-use crate::domain::endpoint::{Endpoint, EndpointState, Subscription};
+use crate::domain::endpoint::{Endpoint, EndpointKind, EndpointState, Subscription};
 use crate::domain::error::{Error, Result};
 use crate::domain::filter::Filter;
 use crate::domain::ids::{AppId, EndpointId};
@@ -14,6 +14,7 @@ use crate::domain::oauth::OAuth;
 use crate::domain::record::{Effect, EndpointRecord, Outcome};
 use crate::domain::secret::Secret;
 use crate::domain::signature::Secrets;
+use crate::domain::transformation::{Transformation, check_variables};
 use crate::store::Tx;
 
 impl Import {
@@ -25,18 +26,24 @@ impl Import {
         };
         let has_chosen_scheme = fields.contains_key("signatureScheme");
         let states_disabled = fields.contains_key("disabled");
-        let stored = existing.clone().map(|endpoint| EndpointRecord::of(endpoint, tx.now)).unwrap_or_default();
-        let mut record = laid_over(&EndpointRecord { keys: None, ..stored }, fields)?;
+        let connector = tx.connector_by_id(existing.as_ref().and_then(|each| each.profile.options.connector_id))?;
+        let stored = existing.clone().map(|each| EndpointRecord::of(each, connector, tx.now)).unwrap_or_default();
+        let mut record = laid_over(&EndpointRecord { keys: None, secret_url: None, ..stored }, fields)?;
         let is_disabled = states_disabled && record.disabled;
         let withheld = std::mem::take(&mut record.withheld);
         let mut draft = existing.as_ref().map(Draft::of).unwrap_or_default();
+        fill_in_url(&mut draft, &record, tx, app_id)?;
+        fill_in_routing(&mut draft, &record, tx)?;
         fill_in(&mut draft, record, tx, app_id)?;
 
         let lack = (!withheld.is_empty()).then(|| format!("It is paused, because it lacks {}.", withheld.join(", ")));
         let must_wait = self.paused || lack.is_some();
         let Some(endpoint) = existing else {
             let has_key = draft.secret.is_some() || draft.secrets.is_some();
-            let new_key = (!has_key).then(|| "It has a new signing secret, since none was given.".into());
+            let new_key = match draft.profile.options.kind {
+                EndpointKind::Poller => Some("It needs a new token, since tokens do not travel.".into()),
+                _ => (!has_key).then(|| "It has a new signing secret, since none was given.".into()),
+            };
             draft.profile.options.awaits_cut_over = must_wait && !is_disabled;
             let paused = Some(must_wait || is_disabled);
             endpoints::create(tx, app_id, Draft { paused, has_chosen_scheme, source_id: id, ..draft }, &self.actor)?;
@@ -77,12 +84,50 @@ fn checked_url(field: &str, tx: &Tx, app_id: AppId, text: &str) -> Result<String
     Ok(address::as_typed(&url, text))
 }
 
+fn fill_in_url(
+    Draft { profile, credentials, .. }: &mut Draft,
+    record: &EndpointRecord,
+    tx: &Tx,
+    app_id: AppId,
+) -> Result<()> {
+    let given = record.secret_url.as_ref().unwrap_or(&record.url);
+    let is_new = profile.url.is_empty();
+    let is_unchanged = !is_new && (*given == profile.url || Some(given) == credentials.secret_url.as_ref());
+    if record.kind == EndpointKind::Poller || is_unchanged {
+        return Ok(());
+    }
+    profile.url = checked_url("url", tx, app_id, given)?;
+    if is_new && record.secret_url.is_some() {
+        let shown = address::without_path(&profile.url);
+        credentials.secret_url = Some(std::mem::replace(&mut profile.url, shown));
+    }
+    Ok(())
+}
+
+fn fill_in_routing(draft: &mut Draft, record: &EndpointRecord, tx: &Tx) -> Result<()> {
+    let options = &mut draft.profile.options;
+    options.kind = record.kind;
+    options.ordered = record.ordered;
+    // One that means the same keeps the layout that it was typed in.
+    if record.filter != options.filter.as_ref().map(|filter| serde_json::to_value(filter.as_json())).transpose()? {
+        options.filter = record.filter.as_ref().map(|filter| Filter::parse(&filter.to_string())).transpose()?;
+    }
+    let find =
+        |uid| find_connector(tx, uid)?.ok_or_else(|| Error::invalid("connectorId", "There is no such connector."));
+    options.connector_id = record.connector_id.as_deref().map(find).transpose()?.map(|connector| connector.id);
+    let is_same = |own: &Transformation| own.code == record.code && own.enabled == record.code_enabled;
+    if !options.transformation.as_ref().is_some_and(is_same) {
+        let own = Transformation { code: record.code.clone(), enabled: record.code_enabled, updated_at: tx.now };
+        options.transformation = (own.code.is_some() || own.enabled).then_some(own);
+    }
+    draft.credentials.variables = record.variables.clone().unwrap_or_default();
+    check_variables(&draft.credentials.variables)
+}
+
 fn fill_in(draft: &mut Draft, record: EndpointRecord, tx: &Tx, app_id: AppId) -> Result<()> {
     let invalid = |field| move |why: String| Error::invalid(field, why);
     let profile = &mut draft.profile;
-    if profile.url.is_empty() || record.url != profile.url {
-        profile.url = checked_url("url", tx, app_id, &record.url)?;
-    }
+
     profile.uid = record.uid;
     profile.subscription = Subscription { event_types: record.event_types, channels: record.channels };
     let options = &mut profile.options;
@@ -92,11 +137,6 @@ fn fill_in(draft: &mut Draft, record: EndpointRecord, tx: &Tx, app_id: AppId) ->
     options.created_by = record.created_by;
     options.timeout_s = record.timeout_seconds;
     options.scheme = record.signature_scheme;
-    options.ordered = record.ordered;
-    // One that means the same keeps the layout that it was typed in.
-    if record.filter != options.filter.as_ref().map(|filter| serde_json::to_value(filter.as_json())).transpose()? {
-        options.filter = record.filter.map(|filter| Filter::parse(&filter.to_string())).transpose()?;
-    }
     options.trusted = record.ca.as_deref().map(Trusted::parse).transpose().map_err(invalid("ca"))?;
 
     let credentials = &mut draft.credentials;

@@ -10,13 +10,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{apps, event_types};
+use super::{Engine, apps, connectors, event_types, transformations};
 use crate::domain::app::AppProfile;
+use crate::domain::connector::Connector;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::EventType;
 use crate::domain::ids::{AppId, EndpointId};
 use crate::domain::names;
-use crate::domain::record::{AppRecord, Effect, EventTypeRecord, Kind, Outcome};
+use crate::domain::record::{AppRecord, ConnectorRecord, Effect, EventTypeRecord, Kind, MADE_UP_UID_PREFIX, Outcome};
 use crate::store::Tx;
 
 pub type Fields = Map<String, Value>;
@@ -25,17 +26,28 @@ pub struct Import {
     /// New endpoints arrive paused.
     paused: bool,
     actor: String,
+    /// Whether each piece of code loads.
+    checked_code: HashMap<String, Result<()>>,
     /// For records that name an endpoint by its URL alone. Read once for each app.
     endpoints_by_url: HashMap<AppId, HashMap<String, Vec<EndpointId>>>,
 }
 
 impl Import {
     pub fn new(paused: bool, actor: String) -> Import {
-        Import { paused, actor, endpoints_by_url: HashMap::new() }
+        Import { paused, actor, checked_code: HashMap::new(), endpoints_by_url: HashMap::new() }
+    }
+
+    /// Loads a record's code, which may take a while, so it runs before the write.
+    pub fn prepare(&mut self, engine: &Engine, fields: &Fields) {
+        if let Some(code) = text(fields, "code") {
+            self.checked_code.entry(code.into()).or_insert_with(|| transformations::check(engine, "code", code));
+        }
     }
 
     pub fn take(&mut self, tx: &mut Tx, kind: Kind, fields: Fields) -> Result<Outcome> {
-        let outcome = match kind {
+        let code_loads = text(&fields, "code").and_then(|code| self.checked_code.get(code).cloned()).unwrap_or(Ok(()));
+        let outcome = code_loads.and_then(|()| match kind {
+            Kind::Connector => connector(tx, fields).map(Outcome::from),
             Kind::EventType => event_type(tx, fields).map(Outcome::from),
             Kind::App => self.app(tx, fields),
             Kind::Endpoint => tx
@@ -43,7 +55,7 @@ impl Import {
                 .ok_or_else(|| Error::invalid("app", "There is no such app, here or in the import."))
                 .and_then(|app| self.endpoint(tx, app.id, fields)),
             Kind::OperationalEndpoint => self.endpoint(tx, AppId::OPERATIONAL, fields),
-        };
+        });
         match outcome {
             Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Conflict | ErrorKind::RateLimited) => {
                 Ok(Outcome { field: error.field.first().cloned(), note: Some(error.detail), ..Effect::Refused.into() })
@@ -88,6 +100,26 @@ fn event_type(tx: &mut Tx, fields: Fields) -> Result<Effect> {
     let stored = existing.unwrap_or_else(|| EventType::blank(&name, tx.now));
     event_types::save(tx, EventType { description, archived, deprecated, group_name, schemas, ..stored })?;
     Ok(effect)
+}
+
+fn find_connector(tx: &Tx, uid: &str) -> Result<Option<Connector>> {
+    match (tx.find_connector(uid)?, uid.strip_prefix(MADE_UP_UID_PREFIX)) {
+        (None, Some(id)) => tx.find_connector(id),
+        (found, _) => Ok(found),
+    }
+}
+
+fn connector(tx: &mut Tx, fields: Fields) -> Result<Effect> {
+    let uid = text(&fields, "uid").ok_or_else(|| Error::invalid("uid", "Give the connector a uid."))?.to_string();
+    let existing = find_connector(tx, &uid)?;
+    let base = existing.as_ref().map(|stored| stored.profile.clone()).unwrap_or_default();
+    let profile = laid_over(&ConnectorRecord::of(uid.clone(), base), fields)?.into_profile();
+    match existing {
+        None if profile.code.is_empty() => Err(Error::invalid("code", "Give the connector its code.")),
+        None => connectors::create(tx, Some(uid), profile).map(|_| Effect::Created),
+        Some(stored) if stored.profile == profile => Ok(Effect::Unchanged),
+        Some(stored) => connectors::update(tx, stored, profile).map(|_| Effect::Updated),
+    }
 }
 
 fn text<'a>(fields: &'a Fields, name: &str) -> Option<&'a str> {

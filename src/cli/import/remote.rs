@@ -140,7 +140,7 @@ impl Reader<'_> {
         let path = |part: &str| format!("{list_path}/{}/{part}", encoded(id));
         let svix_fields = ["id", "uid", "url", "description", "disabled", "metadata"];
         let mut fields =
-            pick(from, &[&svix_fields[..], &["createdBy", "timeoutSeconds", "filter", "ordered"]].concat());
+            pick(from, &[&svix_fields[..], &["createdBy", "timeoutSeconds", "kind", "filter", "ordered"]].concat());
         fields.extend(app_id.map(|app_id| ("app".into(), app_id.into())));
         fields.extend(from.get("signatureScheme").map(|scheme| ("signatureScheme".into(), scheme.clone())));
         fields.insert("eventTypes".into(), either(from, "eventTypes", "filterTypes"));
@@ -158,6 +158,13 @@ impl Reader<'_> {
         for (part, words) in [("oauth", withheld::OAUTH), ("mtls", withheld::IDENTITY)] {
             lacking.extend(self.get_if_offered(&path(part))?.map(|_| words.into()));
         }
+        if let Some(transformation) = self.get_if_offered(&path("transformation"))? {
+            let code = transformation["code"].as_str().filter(|code| !code.trim().is_empty());
+            fields.insert("code".into(), code.into());
+            fields.insert("codeEnabled".into(), (code.is_some() && transformation["enabled"] == true).into());
+            fields.extend(pick(&transformation, &["variables"]));
+        }
+        lacking.extend(from["connectorId"].as_str().map(|_| withheld::CONNECTOR.into()));
         fields.insert("withheld".into(), lacking.into());
         Ok(match app_id {
             Some(app_id) => Entry { kind: Kind::Endpoint, fields, place: format!("endpoint {id} of {app_id}") },

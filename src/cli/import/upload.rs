@@ -26,7 +26,7 @@ pub struct Upload<'a> {
 struct Item<'a> {
     entry: &'a Entry,
     group: usize,
-    /// A dry run is undone after each request, so the next must bring the app again.
+    /// A dry run is undone after each request, so the next must bring the app and the connectors again.
     is_repeat: bool,
 }
 
@@ -50,10 +50,20 @@ fn batches(groups: &[Group]) -> Vec<Vec<Item<'_>>> {
     batches
 }
 
+fn with_its_connectors<'a>(batch: Vec<Item<'a>>, groups: &'a [Group]) -> Vec<Item<'a>> {
+    let connectors = groups.iter().take(1).flat_map(|group| &group.members).filter(|each| each.kind == Kind::Connector);
+    let is_needed = |connector: &&Entry| {
+        batch.iter().any(|item| item.entry.text("connectorId") == connector.text("uid"))
+            && !batch.iter().any(|item| std::ptr::eq(item.entry, *connector))
+    };
+    let repeats: Vec<_> = connectors.filter(is_needed).map(|entry| Item { entry, group: 0, is_repeat: true }).collect();
+    repeats.into_iter().chain(batch).collect()
+}
+
 impl Upload<'_> {
     pub fn send(&self, groups: &[Group], progress: &ProgressBar, report: &mut Report) -> Result<()> {
         let mut room_by_group = HashMap::new();
-        for batch in batches(groups) {
+        for batch in batches(groups).into_iter().map(|batch| with_its_connectors(batch, groups)) {
             let records: Vec<_> = batch.iter().map(|item| item.entry.to_json()).collect();
             let request = json!({ "records": records, "dryRun": self.dry_run, "paused": self.paused });
             let mut answer = self.client.post("/admin/import", &request)?;

@@ -60,6 +60,7 @@ pub fn import(call: &Call) -> Result<Response> {
         return Err(Error::invalid("records", format!("Give at most {MAX_RECORDS} records, each of one kind.")));
     }
     let mut import = Import::new(paused.unwrap_or(false), call.scope.actor());
+    records.iter().flat_map(HashMap::values).for_each(|fields| import.prepare(call.engine, fields));
     let (report, rehearsal) = mpsc::channel();
     let written = call.engine.store.write_as(Bulk::Bulky, move |tx| {
         let records = records.into_iter().flatten();

@@ -92,3 +92,33 @@ fn listen_verifies_as_the_endpoints_receiver_would() {
         assert_eq!(redial.test(&endpoint)["responseStatusCode"], status, "{uid} {flags:?}");
     }
 }
+
+#[test]
+fn routing_is_set_up_and_unblocked() {
+    let redial = Redial::start("");
+    let receiver = Receiver::failing();
+    redial.put("/app/acme", json!({ "name": "Acme" })).expect(201);
+    fs::write(redial.home.path("code.js"), "function handler(w) { w.payload = { v: w.env.v }; return w; }").unwrap();
+    redial.cli(&["connector", "add", "own", "code.js", "--name", "Own"]).ok();
+    assert!(redial.cli(&["connector", "show", "own"]).ok().starts_with("function handler"));
+    let flags = ["--uid", "e", "--ordered", "--filter", r#"{"data": {"n": 1}}"#, "--connector", "own"];
+    redial.cli(&[&["endpoint", "create", "acme", &receiver.url("/")], &flags[..]].concat()).ok();
+    redial.cli(&["connector", "delete", "own"]).fails_with("in use");
+    redial.cli(&["endpoint", "transform", "acme", "e", "code.js", "--var", "v=a=b"]).ok();
+    let event = redial.publish("acme");
+    assert_eq!(receiver.await_requests(1)[0].text(), r#"{"v":"a=b"}"#);
+    redial.await_attempts("/app/acme/endpoint/e", 1);
+    let blocker = redial.cli(&["endpoint", "blocking", "acme", "e"]).ok();
+    assert!(blocker.contains(&event), "{blocker}");
+    let delivery = blocker.split_whitespace().find(|word| word.starts_with("dlv_")).unwrap();
+    redial.cli(&["endpoint", "retry", "acme", "e", delivery]).ok();
+    redial.await_attempts("/app/acme/endpoint/e", 2);
+    redial.cli(&["endpoint", "skip", "acme", "e", delivery]).ok();
+    assert_eq!(redial.states("/app/acme/endpoint/e"), json!(["cancelled"]));
+    let cleared =
+        redial.cli(&["endpoint", "update", "acme", "e", "--clear", "filter,ordered,connector", "--json"]).json();
+    assert_eq!(json!([cleared["filter"], cleared["ordered"], cleared["connectorId"]]), json!([null, false, null]));
+
+    redial.cli(&["endpoint", "create", "acme", "--poller", "--uid", "p"]).ok();
+    redial.with_token(&redial.cli(&["endpoint", "token", "acme", "p"]).ok()).get("/app/acme/poller/p").expect(200);
+}

@@ -34,6 +34,13 @@ fn furnished() -> Redial {
     redial.put("/app/acme/endpoint/text", json!({ "url": url, "secretText": "MARK-plain" })).expect(201);
     let bare = redial.endpoint_with("b", json!({ "url": url, "disabled": true, "secret": "A".repeat(32) }));
     redial.patch(&bare, json!({ "signatureScheme": "single" })).expect(200);
+    let code = "function handler(webhook) { return webhook; }";
+    let own_code = json!({ "code": code, "enabled": true, "variables": { "v": "MARK-variable" } });
+    redial.patch("/app/acme/endpoint/full/transformation", own_code).expect(204);
+    redial.endpoint_with("b", json!({ "url": format!("{url}MARK-url"), "connectorId": "slack" }));
+    redial.endpoint_with("b", json!({ "kind": "poller" }));
+    let connector = redial.post("/connector", json!({ "name": "Own", "transformation": code })).expect(201);
+    redial.endpoint_with("b", json!({ "url": url, "connectorId": connector["id"] }));
     redial.post("/operational-webhook/endpoint", json!({ "url": url })).expect(201);
     redial
 }
@@ -45,10 +52,14 @@ fn an_export_imported_into_an_empty_server_exports_the_same() {
     let operational = first.list("/operational-webhook/endpoint").remove(0);
     first.set_paused(&format!("/operational-webhook/endpoint/{}", text(&operational["id"])), true);
     import(&first, format!("app,url\n{many}"), &[]).ok();
+    let connector = first.list("/connector").pop().unwrap();
+    first.endpoint_with("app274", json!({ "url": "http://127.0.0.1:1/", "connectorId": connector["id"] }));
     let export = first.cli(&["export", "--with-secrets"]).ok();
-    assert_eq!(export.lines().count(), 2 + 2 + 3 + 1 + 275 + 1100);
+    assert_eq!(export.lines().count(), 2 + 1 + 2 + 6 + 1 + 275 + 1101);
     assert!(
-        ["MARK-header", "MARK-text", "MARK-next", "MARK-oauth", "PRIVATE KEY"].iter().all(|each| export.contains(each))
+        ["MARK-header", "MARK-text", "MARK-next", "MARK-oauth", "MARK-url", "MARK-variable", "PRIVATE KEY"]
+            .iter()
+            .all(|each| export.contains(each))
     );
 
     // Its own defaults must not touch what the export states.
@@ -66,10 +77,10 @@ fn what_lacks_a_credential_arrives_paused_and_is_named() {
     assert!(
         export.contains("X-Env") && !["MARK", "PRIVATE", "whsec_", "AAAAAAAA"].iter().any(|each| export.contains(each))
     );
-    assert_eq!(import(&first, &export, &["--json"]).json()["counts"]["endpoint"]["unchanged"], 3);
+    assert_eq!(import(&first, &export, &["--json"]).json()["counts"]["endpoint"]["unchanged"], 6);
 
     let from_file = Redial::start(SCHEMES);
-    let lacks = "its OAuth client, its client certificate, the header Authorization";
+    let lacks = "its OAuth client, its client certificate, its transformation's variables, the header Authorization";
     for _ in 0..2 {
         assert!(import(&from_file, &export, &[]).ok().contains(&format!("lacks its signing key, {lacks}")));
         assert_eq!(column(&from_file.list("/app/acme/endpoint"), "state"), json!(["paused", "paused"]));
