@@ -4,19 +4,23 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv::{ReaderBuilder, StringRecord};
-use serde_json::{Map, Value, json};
+use serde_json::Map;
 
 use super::entry::Entry;
+use super::row::Row;
 use crate::domain::ids::AppId;
-use crate::domain::names::split_list;
 use crate::domain::record::Kind;
 use crate::domain::word_enum;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// A title may stand above the header.
 const MAX_ROWS_ABOVE_HEADER: usize = 10;
-/// How SQL clients write a missing value.
-const NULLS: [&str; 2] = ["null", r"\N"];
+/// Passing over a column with one of these in its title could send events to those who should not get them.
+const TELLING_WORDS: [&str; 17] = [
+    "event", "type", "topic", "subscri", "channel", "filter", "secret", "key", "token", "sign", "header", "activ",
+    "abled", "paused", "stat", "delet", "archiv",
+];
+const MAX_TYPO_EDITS: usize = 2;
 
 word_enum!(Column {
     App = "app",
@@ -41,6 +45,22 @@ impl Column {
         };
         Column::ALL.iter().copied().find(|column| stem(column.as_str()) == stem(title))
     }
+}
+
+fn may_matter(title: &str) -> bool {
+    let title = title.to_lowercase();
+    let is_typo_of =
+        |column: &Column| title.len() > 4 && strsim::levenshtein(column.as_str(), &title) <= MAX_TYPO_EDITS;
+    TELLING_WORDS.iter().any(|word| title.contains(word)) || Column::ALL.iter().any(is_typo_of)
+}
+
+/// For a file that has a space after each separator, also before a quote.
+fn without_padding(text: &str, delimiter: u8) -> String {
+    let padded = format!("{} ", char::from(delimiter));
+    let parts = text.split('"').enumerate();
+    let parts =
+        parts.map(|(index, part)| if index % 2 == 0 { part.replace(&padded, &padded[..1]) } else { part.into() });
+    parts.collect::<Vec<_>>().join("\"")
 }
 
 pub fn column_of_field(kind: Kind, field: &str) -> String {
@@ -93,151 +113,26 @@ fn columns(number: usize, header: &StringRecord) -> Result<Vec<Option<Column>>> 
     let mut columns = Vec::new();
     for title in header.iter().map(str::trim) {
         let column = Column::titled(title);
-        // A misspelt "event types" that was passed over would subscribe everyone to everything.
-        if column.is_none() && !title.is_empty() {
+        if column.is_none() && may_matter(title) {
             let known: Vec<_> = Column::ALL.iter().map(|column| column.as_str()).collect();
             bail!(
-                "row {number}, column {title:.60?}: there is no such column. Remove it, or name it one of: {}",
+                "row {number}, column {title:.60?}: it looks as if it matters, but is not known. Remove it, or name it one of: {}",
                 known.join(", ")
             );
         }
         ensure!(column.is_none() || !columns.contains(&column), "row {number} has the column {title:?} twice");
+        if column.is_none() && !title.is_empty() {
+            eprintln!("Passing over the column {title:.60?}.");
+        }
         columns.push(column);
     }
     Ok(columns)
 }
 
-struct Row<'a> {
-    number: usize,
-    cells: HashMap<Column, &'a str>,
-}
-
-impl<'a> Row<'a> {
-    fn new(number: usize, record: &'a StringRecord, columns: &[Option<Column>]) -> Result<Row<'a>> {
-        let mut cells = HashMap::new();
-        for (index, cell) in record.iter().enumerate() {
-            match columns.get(index).copied().flatten() {
-                Some(column) => _ = cells.insert(column, cell),
-                None => ensure!(
-                    cell.trim().is_empty(),
-                    "row {number}, column {}: it has no heading. If a cell holds the separator, put it in quotes",
-                    index + 1
-                ),
-            }
-        }
-        match columns.iter().flatten().find(|column| !cells.contains_key(column)) {
-            Some(missing) => bail!("row {number}, column \"{missing}\": the row ends before it"),
-            None => Ok(Row { number, cells }),
-        }
-    }
-
-    fn refuse<T>(&self, column: Column, why: &str) -> Result<T> {
-        bail!("row {}, column \"{column}\": {why}", self.number)
-    }
-
-    fn text(&self, column: Column) -> Option<&'a str> {
-        let text = self.cells.get(&column)?.trim();
-        Some(text).filter(|text| !text.is_empty() && !NULLS.iter().any(|null| null.eq_ignore_ascii_case(text)))
-    }
-
-    /// For a value in which every character counts.
-    fn exact(&self, column: Column) -> Result<Option<&'a str>> {
-        let text = self.text(column);
-        if text.is_some_and(|text| text.contains('.') && text.parse::<f64>().is_ok()) {
-            return self
-                .refuse(column, "a spreadsheet seems to have turned it into a number. Format the column as text");
-        }
-        Ok(text)
-    }
-
-    fn required(&self, column: Column) -> Result<&'a str> {
-        self.exact(column)?.map_or_else(|| self.refuse(column, "it is empty"), Ok)
-    }
-
-    /// Also as a JSON or PostgreSQL array.
-    fn list(&self, column: Column) -> Option<Vec<String>> {
-        let items = split_list(&self.text(column)?.trim_matches(['[', ']', '{', '}']).replace('|', ","));
-        Some(items.iter().map(|item| item.trim_matches(['"', '\'']).into()).collect())
-    }
-
-    fn endpoint(&self) -> Result<Map<String, Value>> {
-        let mut fields = Map::new();
-        // What the table has no column for stays as it is.
-        let mut set = |column, field: &str, value: Value| {
-            fields.extend(self.cells.contains_key(&column).then(|| (field.to_string(), value)));
-        };
-        set(Column::App, "app", self.required(Column::App)?.into());
-        set(Column::Url, "url", self.required(Column::Url)?.into());
-        set(
-            Column::Description,
-            "description",
-            self.text(Column::Description).unwrap_or_default().replace("\r\n", "\n").into(),
-        );
-        for (column, field) in [(Column::EventTypes, "eventTypes"), (Column::Channels, "channels")] {
-            let list = self.list(column);
-            if list.as_ref().is_some_and(Vec::is_empty) {
-                return self.refuse(column, "an empty list could mean all or none. Leave the cell empty for all");
-            }
-            set(column, field, json!(list));
-        }
-        if let Some(uid) = self.exact(Column::Uid)? {
-            set(Column::Uid, "uid", uid.into());
-        }
-        if let Some(scheme) = self.text(Column::Scheme) {
-            set(
-                Column::Scheme,
-                "signatureScheme",
-                json!(Some(scheme).filter(|name| !name.eq_ignore_ascii_case("none"))),
-            );
-        }
-        if let Some(secret) = self.text(Column::Secret) {
-            if !secret.starts_with("whsec_") && !secret.starts_with("whsk_") {
-                let why = "without whsec_ it could be base64 or plain text. If your customers use it as it stands, \
-                           name the column \"secret text\"";
-                return self.refuse(Column::Secret, why);
-            }
-            set(Column::Secret, "secret", secret.into());
-        }
-        if let Some(text) = self.exact(Column::SecretText)? {
-            if text != self.cells[&Column::SecretText] {
-                let why = "the space around it may be part of the secret. Remove it, or import this one as JSON Lines";
-                return self.refuse(Column::SecretText, why);
-            }
-            set(Column::SecretText, "secretText", text.into());
-        }
-        match self.text(Column::Disabled).map(str::to_ascii_lowercase).as_deref() {
-            None => {}
-            Some("true" | "t" | "yes" | "y" | "1") => set(Column::Disabled, "disabled", true.into()),
-            Some("false" | "f" | "no" | "n" | "0") => set(Column::Disabled, "disabled", false.into()),
-            Some(_) => return self.refuse(Column::Disabled, "expected true or false"),
-        }
-        Ok(fields)
-    }
-
-    /// Adds what this row says of its app to what the rows above have said.
-    fn describe(&self, app: &mut Entry) -> Result<()> {
-        if let Some(name) = self.text(Column::AppName) {
-            if app.text("name").is_some_and(|first| first != name) {
-                return self.refuse(Column::AppName, &format!("the app has another name above, from {} on", app.place));
-            }
-            app.fields.insert("name".into(), name.into());
-        }
-        for email in self.list(Column::Emails).unwrap_or_default() {
-            let Ok(email) = crate::domain::names::clean_email("", &email) else {
-                return self.refuse(Column::Emails, &format!("{email:.80} is not an email address"));
-            };
-            if let Value::Array(emails) = app.fields.entry("adminEmails").or_insert(json!([]))
-                && !emails.iter().filter_map(Value::as_str).any(|known| known.eq_ignore_ascii_case(&email))
-            {
-                emails.push(email.into());
-            }
-        }
-        Ok(())
-    }
-}
-
 pub fn entries(text: &str) -> Result<Vec<Entry>> {
     let (delimiter, header_number, header) = find_header(text)?;
+    let is_padded = header.iter().skip(1).all(|title| title.starts_with(' '));
+    let text = &if is_padded { without_padding(text, delimiter) } else { text.into() };
     let columns = columns(header_number, &header)?;
     let mut entries = Vec::new();
     let mut index_by_app = HashMap::new();
@@ -246,7 +141,7 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
         if number <= header_number || record == header || record.iter().all(|cell| cell.trim().is_empty()) {
             continue;
         }
-        let row = Row::new(number, &record, &columns)?;
+        let row = Row::new(number, &record, &header, &columns)?;
         let place = format!("row {number}");
         let name = row.required(Column::App)?;
         let index = *index_by_app.entry(name.to_string()).or_insert_with(|| {

@@ -5,6 +5,7 @@ mod entry;
 mod file;
 mod remote;
 mod report;
+mod row;
 mod upload;
 
 use std::path::{Path, PathBuf};

@@ -51,7 +51,9 @@ fn a_table_means_the_same_however_it_was_saved() {
     let by_semicolons = "sep=;\r\nEndpoints\r\n\r\nAPP;App_Name;URL;secretText;Scheme;event_type;Description;Email;\r\n\
         acme ; Acme;http://127.0.0.1:1/a ;s3cret;single;{order.paid,user.*};One, two;a@acme.test;\r\n;;;;;;;;\r\n\
         acme;NULL;HTTP://127.0.0.1:1/b;other;\\N;NULL;;\"[\"\"b@acme.test\"\"]\";";
-    for saved in [format!("\u{feff}{CLEAN}\n\n"), CLEAN.replace('\n', "\r"), by_semicolons.into()] {
+    let padded = "app, url, event types, secret text, id\nacme, http://127.0.0.1:1/a, \"order.paid, user.*\", s3cret, 1\n\
+        acme, http://127.0.0.1:1/b, , other, 2";
+    for saved in [padded.into(), format!("\u{feff}{CLEAN}\n\n"), CLEAN.replace('\n', "\r"), by_semicolons.into()] {
         assert_eq!(counts(import(&redial, &saved, &["--json"]), "unchanged"), json!([1, 2]), "{saved}");
     }
 }
