@@ -8,6 +8,7 @@ mod support;
 mod history;
 mod isolation;
 mod load;
+mod moving_in;
 mod pages;
 mod pressure;
 mod speed;
@@ -29,6 +30,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("searches", isolation::searches),
     ("outage", isolation::one_apps_outage),
     ("upgrade", upgrade::five_million_events),
+    ("import", moving_in::import),
     ("backlog", pressure::backlog),
     ("full", speed::full_database),
     ("pages", pages::with_a_million_deliveries),
