@@ -1,16 +1,17 @@
 //! An event: one published payload.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
 use super::ids::{AppId, EventId, Seq};
-use super::names;
 use super::time::{DAY, Time, in_words};
+use super::{json_text, names};
 
 const MAX_SCHEDULE_AHEAD: Duration = Duration::from_secs(7 * DAY.as_secs());
 
@@ -115,8 +116,8 @@ pub struct EventType {
     pub description: String,
     pub archived: bool,
     pub deprecated: bool,
-    /// Version to JSON Schema.
-    pub schemas: Option<Value>,
+    /// Version to JSON Schema, as it was given, so that no number in an example is rounded.
+    pub schemas: Option<Box<RawValue>>,
     pub group_name: Option<String>,
     pub created_at: Time,
     pub updated_at: Time,
@@ -140,8 +141,8 @@ impl EventType {
         names::check_name("name", &self.name)?;
         names::check_length("description", &self.description, 10_000)?;
         names::check_length("groupName", self.group_name.as_deref().unwrap_or_default(), 256)?;
-        let is_schema_map = |schemas: &Value| schemas.as_object().is_some_and(|map| map.values().all(Value::is_object));
-        if !self.schemas.as_ref().is_none_or(is_schema_map) {
+        let is_schema_map = |json: &str| serde_json::from_str::<BTreeMap<String, Map<String, Value>>>(json).is_ok();
+        if !self.schemas.as_ref().is_none_or(|schemas| is_schema_map(schemas.get())) {
             return Err(Error::invalid(
                 "schemas",
                 r#"Map each version to a JSON Schema, like {"1": {"type": "object"}}."#,
@@ -150,7 +151,20 @@ impl EventType {
         Ok(())
     }
 
-    pub fn example(&self, index: usize) -> Option<&Value> {
-        self.schemas.as_ref()?.get("1")?.get("examples")?.get(index)
+    /// Each version with its schema.
+    pub fn versions(&self) -> BTreeMap<String, &RawValue> {
+        self.schemas.as_deref().and_then(parts).unwrap_or_default()
     }
+
+    /// As they would be published.
+    pub fn examples(&self, version: &str) -> Vec<Payload> {
+        let keywords: Option<BTreeMap<String, &RawValue>> = self.versions().remove(version).and_then(parts);
+        let examples: Option<Vec<&RawValue>> = keywords.and_then(|mut all| all.remove("examples")).and_then(parts);
+        let as_payload = |json: &RawValue| Payload::of_json_text(json_text::compact(json.get()));
+        examples.into_iter().flatten().map(as_payload).collect()
+    }
+}
+
+fn parts<'a, Parts: serde::Deserialize<'a>>(json: &'a RawValue) -> Option<Parts> {
+    serde_json::from_str(json.get()).ok()
 }

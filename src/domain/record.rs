@@ -49,6 +49,7 @@ pub struct EventTypeRecord {
 
 impl From<EventType> for EventTypeRecord {
     fn from(EventType { name, description, archived, deprecated, group_name, schemas, .. }: EventType) -> Self {
+        let schemas = schemas.and_then(|json| serde_json::from_str(json.get()).ok());
         EventTypeRecord { name, description, archived, deprecated, group_name, schemas }
     }
 }

@@ -98,6 +98,7 @@ fn event_type(tx: &mut Tx, fields: Fields) -> Result<Effect> {
     let effect = if existing.is_some() { Effect::Updated } else { Effect::Created };
     let EventTypeRecord { name, description, archived, deprecated, group_name, schemas } = record;
     let stored = existing.unwrap_or_else(|| EventType::blank(&name, tx.now));
+    let schemas = schemas.as_ref().map(serde_json::value::to_raw_value).transpose()?;
     event_types::save(tx, EventType { description, archived, deprecated, group_name, schemas, ..stored })?;
     Ok(effect)
 }

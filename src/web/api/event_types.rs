@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::body::{Patch, apply, present, refuse_unless_empty};
 use super::call::Call;
@@ -23,7 +24,8 @@ pub struct EventTypeIn {
     archived: Option<bool>,
     deprecated: Option<bool>,
     /// Version to JSON Schema. `schemas["1"].examples` are shown in the portal and can be sent.
-    schemas: Option<Value>,
+    #[schemars(with = "Option<Value>")]
+    schemas: Option<Box<RawValue>>,
     group_name: Option<String>,
     #[serde(flatten)]
     #[schemars(skip)]
@@ -67,7 +69,8 @@ pub struct EventTypePatch {
     archived: Option<bool>,
     deprecated: Option<bool>,
     #[serde(deserialize_with = "present")]
-    schemas: Patch<Value>,
+    #[schemars(with = "Option<Value>")]
+    schemas: Patch<Box<RawValue>>,
     #[serde(deserialize_with = "present")]
     group_name: Patch<String>,
     #[serde(flatten)]
@@ -82,7 +85,8 @@ pub struct EventTypeOut {
     description: String,
     archived: bool,
     deprecated: bool,
-    schemas: Option<Value>,
+    #[schemars(with = "Option<Value>")]
+    schemas: Option<Box<RawValue>>,
     group_name: Option<String>,
     created_at: Time,
     updated_at: Time,

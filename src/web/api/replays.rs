@@ -14,7 +14,6 @@ use super::tasks::TaskOut;
 use crate::actions::{replay, test_event};
 use crate::domain::delivery::{Status, StatusClass};
 use crate::domain::error::{Error, Result};
-use crate::domain::event::Payload;
 use crate::domain::ids::DeliveryId;
 use crate::domain::names;
 use crate::domain::task::{Selection, TaskKind};
@@ -150,13 +149,13 @@ pub fn send_example(call: &Call) -> Result<Response> {
     let body: ExampleIn = call.body()?;
     call.commit(move |tx, scope| {
         let (endpoint, entry) = (scope.endpoint(tx)?, tx.event_type(&body.event_type)?);
-        let payload = match (&body.payload, entry.example(body.example_index.unwrap_or(0))) {
+        let payload = match (&body.payload, entry.examples("1").into_iter().nth(body.example_index.unwrap_or(0))) {
             // A customer must not get the operator's signature on content of their own.
             (Some(_), _) if !scope.caller.is_operator() => {
                 return Err(Error::forbidden("A portal token can only send the catalogue's examples."));
             }
             (Some(json), _) => json_payload(json, tx.config)?,
-            (None, Some(example)) => Payload::json(example),
+            (None, Some(example)) => example,
             (None, None) => {
                 return Err(Error::invalid(
                     "exampleIndex",

@@ -1,7 +1,8 @@
 //! Every page and form, what it costs, and who may use it.
 
 use super::portal::{
-    activity, catch_up, connection, deliveries, endpoint_form, endpoint_page, endpoints, entry, events, guide, secret,
+    activity, catalogue, catch_up, connection, deliveries, endpoint_form, endpoint_page, endpoints, entry, events,
+    guide, secret,
 };
 use super::{Visit, console};
 use crate::actions::Engine;
@@ -50,7 +51,8 @@ pub const ALL: &[(&str, &str, Class, Handler)] = &[
     ("POST", "/portal/{app}/deliveries/{delivery}/skip", Quick, Change(deliveries::skip)),
     ("GET", "/portal/{app}/events/{msg}", Quick, Read(events::show)),
     ("GET", "/portal/{app}/activity", Quick, Read(activity::list)),
-    ("GET", "/portal/{app}/event-types", Quick, Read(guide::event_types)),
+    ("GET", "/portal/{app}/event-types", Quick, Read(catalogue::show)),
+    ("POST", "/portal/{app}/event-types/send", Test, Change(catalogue::send_example)),
     ("GET", "/portal/{app}/verify", Quick, Read(guide::verify)),
     ("GET", "/console/sign-in", Quick, Open(console::entry::form)),
     ("POST", "/console/sign-in", Quick, Open(console::entry::sign_in)),

@@ -7,7 +7,9 @@ pub use super::times::{date, exact_time, moment, relative_time};
 use crate::domain::delivery::{Delivery, DeliveryState, Timings};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::Error;
+use crate::domain::event::Payload;
 use crate::domain::failure::Failure;
+use crate::domain::json_text::indented;
 use crate::domain::tally::Tally;
 
 use crate::web::http::public_detail;
@@ -155,6 +157,13 @@ pub fn timings(timings: &Timings) -> Markup {
     let kept = (wait_ms.is_some() && connect_ms.is_none()).then(|| "on a connection that was already open".into());
     let line = taken.chain(kept).collect::<Vec<_>>().join(" · ");
     html! { @if !line.is_empty() { p.muted { (line) } } }
+}
+
+pub fn payload_text(payload: &Payload) -> Markup {
+    /// Indenting can multiply a payload's size, so a larger one is shown as it is.
+    const MAX_INDENTED_BYTES: usize = 32 << 10;
+    let json = payload.as_json().filter(|json| json.get().len() <= MAX_INDENTED_BYTES);
+    html! { pre.wrap tabindex="0" { @if let Some(json) = json { (indented(json.get())) } @else { (payload.text()) } } }
 }
 
 /// One labelled control of a form. `name` is also the field's name in the API, where errors are located.

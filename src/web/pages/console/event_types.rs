@@ -4,14 +4,16 @@ use maud::html;
 
 use super::page;
 use crate::actions::event_types;
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::EventType;
+use crate::domain::json_text::indented;
 use crate::web::http::Response;
 use crate::web::pages::edits::{Edit, tick};
 use crate::web::pages::layout::Width;
 use crate::web::pages::widgets::*;
 use crate::web::pages::{Visit, done, refused};
 
+const ARCHIVED_NAME: &str = "archived_name";
 const SCHEMAS_PLACEHOLDER: &str = r#"{"1": {"type": "object", "examples": [{"id": "inv_1"}]}}"#;
 
 pub fn list(visit: &Visit) -> Result<Response> {
@@ -58,7 +60,7 @@ fn stored(entry: &EventType) -> Edit {
     Edit::default()
         .field("description", "Description", &entry.description)
         .field("groupName", "Group", entry.group_name.as_deref().unwrap_or_default())
-        .field("schemas", "Schemas", entry.schemas.as_ref().map_or(String::new(), |schemas| format!("{schemas:#}")))
+        .field("schemas", "Schemas", entry.schemas.as_ref().map_or(String::new(), |json| indented(json.get())))
         .field("deprecated", "Deprecated", tick(entry.deprecated))
         .field("archived", "Archived", tick(entry.archived))
 }
@@ -71,6 +73,10 @@ pub fn save(visit: &Visit) -> Result<Response> {
             |name| tx.event_type(name),
         )?;
         stored(&base).check(&form)?;
+        let is_archived_name = editing.is_none() && tx.find_event_type(&base.name)?.is_some_and(|old| old.archived);
+        if is_archived_name && form.text("replace").is_none() {
+            return Err(Error::new(ErrorKind::Conflict, ARCHIVED_NAME, "An archived event type has this name."));
+        }
         let schemas = form.text("schemas").map(serde_json::from_str).transpose();
         let entry = EventType {
             description: form.text("description").unwrap_or_default().into(),
@@ -103,9 +109,16 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
             div.body {
                 (edit.basis(&visit.form))
                 @if editing.is_none() { (field("name", "Name", "").input("text", &value("name"), "invoice.paid")) }
+                @if error.is_some_and(|error| error.code == ARCHIVED_NAME) {
+                    p {
+                        a href={ "/console/event-types/edit?name=" (value("name")) } { "Open the archived one" }
+                        " to list it again as it was, or:"
+                    }
+                    (field("replace", "Replace the archived one", "Its description and schemas are lost.").checkbox(""))
+                }
                 (field("description", "Description", "").textarea(&value("description"), 2, ""))
                 (field("groupName", "Group", "").input("text", &value("groupName"), "Optional"))
-                @let help = "A JSON Schema for each version. The portal shows the fields and examples of version 1.";
+                @let help = "A JSON Schema for each version. The portal shows its fields and its examples.";
                 (field("schemas", "Schemas", help).textarea(&value("schemas"), 10, SCHEMAS_PLACEHOLDER))
                 (field("deprecated", "Deprecated", "Still listed, with a warning.").checkbox(&value("deprecated")))
                 (field("archived", "Archived", "No longer listed. Existing subscriptions go on.")

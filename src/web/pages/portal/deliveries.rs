@@ -17,9 +17,6 @@ use crate::web::pages::widgets::*;
 use crate::web::pages::{Visit, done, refused, story};
 use crate::web::scope::Scope;
 
-/// Indenting can multiply a payload's size, so a larger one is shown as it is.
-const MAX_INDENTED_BYTES: usize = 32 << 10;
-
 fn find(db: &Db, scope: &Scope) -> Result<(Delivery, Endpoint)> {
     let (app_id, id) = (scope.app(db)?.id, scope.param("delivery").parse().map_err(|_| Error::not_found("delivery"))?);
     let delivery = db.delivery(app_id, id)?;
@@ -193,49 +190,9 @@ fn payload_card(payload: Option<&Payload>) -> Markup {
             div.body {
                 @match payload {
                     None => p.muted { "The content was removed." },
-                    Some(payload) => pre.wrap tabindex="0" {
-                        @match payload.as_json().filter(|json| json.get().len() <= MAX_INDENTED_BYTES) {
-                            Some(json) => (indented(json.get())),
-                            None => (payload.text()),
-                        }
-                    },
+                    Some(payload) => (payload_text(payload)),
                 }
             }
         }
-    }
-}
-
-/// Changes only white space. Parsing and printing would round large numbers and drop repeated keys.
-fn indented(json: &str) -> String {
-    let (mut out, mut depth, mut in_string, mut escaped, mut previous) = (String::new(), 0_usize, false, false, ' ');
-    for c in json.chars() {
-        if in_string {
-            (in_string, escaped) = (escaped || c != '"', !escaped && c == '\\');
-            out.push(c);
-            continue;
-        }
-        if c.is_whitespace() {
-            continue;
-        }
-        let (just_opened, closes) = (matches!(previous, '{' | '['), matches!(c, '}' | ']'));
-        depth = (depth + usize::from(just_opened)).saturating_sub(usize::from(closes));
-        if previous == ',' || just_opened != closes {
-            out.push('\n');
-            out.extend(std::iter::repeat_n("  ", depth.min(20)));
-        } else if previous == ':' {
-            out.push(' ');
-        }
-        (in_string, previous) = (c == '"', c);
-        out.push(c);
-    }
-    out
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn indenting_changes_only_white_space() {
-        let expected = "{\n  \"a\": [\n    1.10,\n    {}\n  ],\n  \"b, \\\"{\": 9007199254740993\n}";
-        assert_eq!(super::indented(r#"{"a":[1.10, {}],"b, \"{" :9007199254740993}"#), expected);
     }
 }

@@ -1,0 +1,178 @@
+//! The event types: each one's fields, and examples as they would arrive, which can be sent to an endpoint.
+
+use maud::{Markup, html};
+
+use super::{endpoint_page, page, url};
+use crate::actions::test_event;
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::{EventType, JSON_CONTENT_TYPE, Payload};
+use crate::domain::ids::{EventId, first_rowid_at};
+use crate::domain::json_text::indented;
+use crate::domain::schema_fields::{MAX_FIELDS, SchemaField, fields_of};
+use crate::store::Db;
+use crate::web::http::Response;
+use crate::web::pages::layout::Width;
+use crate::web::pages::widgets::*;
+use crate::web::pages::{Visit, refused};
+
+const TAB: &str = "Event types";
+
+pub fn show(visit: &Visit) -> Result<Response> {
+    match visit.query().text("name") {
+        Some(name) => render_one(visit, name, None),
+        None => render_list(visit),
+    }
+}
+
+pub fn send_example(visit: &Visit) -> Result<Response> {
+    let form = visit.form.clone();
+    let sent = endpoint_page::send_test(visit, move |tx, scope| {
+        let text = |name| form.text(name).unwrap_or_default();
+        let endpoint = tx.endpoint(scope.app(tx)?.id, text("endpoint"))?;
+        let entry = listed(tx, text("type"))?;
+        let example = entry.examples(text("version")).into_iter().nth(form.get("example")?.unwrap_or(0));
+        let example = example.ok_or_else(|| Error::not_found("example"))?;
+        let (_, delivery_id) = test_event::start_with(tx, &endpoint, &entry.name, &example)?;
+        Ok((delivery_id, endpoint))
+    });
+    sent.or_else(|error| refused(&error, render_one(visit, visit.form.text("type").unwrap_or_default(), Some(&error))))
+}
+
+fn listed(db: &Db, name: &str) -> Result<EventType> {
+    db.find_event_type(name)?.filter(|entry| !entry.archived).ok_or_else(|| Error::not_found("event type"))
+}
+
+fn marks(entry: &EventType) -> Markup {
+    html! {
+        @if let Some(group) = &entry.group_name { " " (badge(Tone::Plain, group)) }
+        @if entry.deprecated { " " (badge(Tone::Warn, "Deprecated")) }
+    }
+}
+
+fn render_list(visit: &Visit) -> Result<Response> {
+    let catalogue = visit.read(|db, _| db.all_event_types(false))?;
+    let content = html! {
+        (heading(None, TAB, "The events that an endpoint can subscribe to, with their fields and examples.", html! {}))
+        section.card {
+            @if catalogue.is_empty() {
+                @let text = "An endpoint can still take all events, or the types that you type in.";
+                (empty("No event types are listed", text, html! {}))
+            } @else {
+                table {
+                    thead { tr { th { "Type" } th { "Description" } } }
+                    tbody { @for entry in &catalogue { tr {
+                        td.lead {
+                            a href=(url(visit, format_args!("/event-types?name={}", entry.name))) { (entry.name) }
+                            (marks(entry))
+                        }
+                        td { span.clip { (entry.description) } }
+                    } } }
+                }
+            }
+        }
+    };
+    page(visit, TAB, TAB, Width::Wide, content)
+}
+
+fn render_one(visit: &Visit, name: &str, error: Option<&Error>) -> Result<Response> {
+    let (entry, endpoints) = visit.read(|db, scope| Ok((listed(db, name)?, db.endpoints_of(scope.app(db)?.id)?)))?;
+    let versions = entry.versions();
+    let content = html! {
+        (heading(Some((&url(visit, "/event-types"), TAB)), html! { (name) (marks(&entry)) }, &entry.description, html! {}))
+        (refusal(error))
+        @for (version, schema) in &versions {
+            @if versions.len() > 1 { h2 { "Version " (version) } }
+            div.columns {
+                (fields_card(visit, schema.get())?)
+                div.stack {
+                    @for (index, payload) in entry.examples(version).iter().enumerate() {
+                        (example_card(visit, &Example { event_type: name, version, index, payload }, &endpoints))
+                    }
+                }
+            }
+        }
+        @if versions.is_empty() {
+            section.card { (empty("No fields are described", "The sender has given this type no schema.", html! {})) }
+        }
+    };
+    page(visit, name, TAB, Width::Wide, content)
+}
+
+fn fields_card(visit: &Visit, schema: &str) -> Result<Markup> {
+    let has_envelope = visit.engine.config.delivery.envelope;
+    let own_fields = fields_of(&serde_json::from_str(schema)?, if has_envelope { "data" } else { "" });
+    let envelope_field = |(path, kind, description): (&str, &str, &str)| SchemaField {
+        path: path.into(),
+        kind: kind.into(),
+        is_required: true,
+        description: description.into(),
+        choices: Vec::new(),
+    };
+    let envelope_fields = [
+        ("id", "string", "The event's ID."),
+        ("type", "string", "The event's type."),
+        ("timestamp", "string (date-time)", "When it was published."),
+        ("data", "object", "What happened."),
+    ]
+    .map(envelope_field);
+    let fields: Vec<_> = envelope_fields.iter().filter(|_| has_envelope).chain(&own_fields).collect();
+    Ok(html! {
+        section.card {
+            header { h2 { "Fields" } @if own_fields.len() == MAX_FIELDS { span.muted { "The first " (MAX_FIELDS) } } }
+            @if !fields.is_empty() {
+                table {
+                    thead { tr { th { "Field" } th { "Type" } th { "Meaning" } } }
+                    tbody { @for field in fields { tr {
+                        td.lead { code { (field.path) } }
+                        td { (field.kind) @if !field.is_required { small { "Optional" } } }
+                        td {
+                            (field.description)
+                            @if !field.choices.is_empty() { small { "One of " (chips(Some(&field.choices), "")) } }
+                        }
+                    } } }
+                }
+            }
+            div.body { details { summary { "JSON Schema" } pre tabindex="0" { (indented(schema)) } } }
+        }
+    })
+}
+
+struct Example<'a> {
+    event_type: &'a str,
+    version: &'a str,
+    index: usize,
+    payload: &'a Payload,
+}
+
+fn example_card(visit: &Visit, example: &Example, endpoints: &[Endpoint]) -> Markup {
+    let id = EventId { rowid: first_rowid_at(visit.now), nonce: 1 };
+    let has_envelope = visit.engine.config.delivery.envelope;
+    let body = if has_envelope { &example.payload.in_envelope(id, example.event_type) } else { example.payload };
+    let head = format!(
+        "content-type: {JSON_CONTENT_TYPE}\nwebhook-id: {id}\nwebhook-event-type: {}\nwebhook-timestamp: {}\n\
+         webhook-signature: …",
+        example.event_type,
+        visit.now.unix_seconds(),
+    );
+    html! {
+        section.card {
+            header { h2 { "Example" @if example.index > 0 { " " (example.index + 1) } } (copy_button(&body.text())) }
+            div.body {
+                pre.wrap tabindex="0" { (head) }
+                div.example { (payload_text(body)) small { "The body arrives on one line, as Copy gives it." } }
+            }
+            @if visit.can_change() && !endpoints.is_empty() {
+                form.body method="post" action=(url(visit, "/event-types/send")) {
+                    input type="hidden" name="type" value=(example.event_type);
+                    input type="hidden" name="version" value=(example.version);
+                    input type="hidden" name="example" value=(example.index);
+                    select name="endpoint" aria-label="Send it to" {
+                        @for endpoint in endpoints { option value=(endpoint.id) { (endpoint.profile.url) } }
+                    }
+                    div.row { button { "Send this example" } }
+                }
+            }
+        }
+    }
+}
