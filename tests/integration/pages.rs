@@ -108,7 +108,7 @@ fn no_cookie_reaches_beyond_its_rights_and_no_other_origin_can_post() {
         }
         let page = read_only.send(method, &path, OWN_ORIGIN, &form);
         let only_shows = method == "GET"
-            && !["/new", "/edit", "/secret", "/catch-up", "/delete", "/connection"]
+            && !["/new", "/edit", "/secret", "/catch-up", "/delete", "/connection", "/filter"]
                 .iter()
                 .any(|end| pattern.ends_with(end));
         assert_eq!(page.status(), if only_shows { 200 } else { 403 }, "{route}");
@@ -144,10 +144,23 @@ fn markup_stays_text_on_every_page_under_a_strict_policy() {
 
     let (customer, operator) = (Browser::customer(&redial, "acme", json!({})), Browser::operator(&redial));
     let encoded: String = url::form_urlencoded::byte_serialize(MARKUP.as_bytes()).collect();
-    let form = ["url", "description", "headers", "eventTypes", "name", "uid", "adminEmails", "schemas", "since"]
-        .map(|name| (name, MARKUP));
+    let form = [
+        "url",
+        "description",
+        "headers",
+        "eventTypes",
+        "name",
+        "uid",
+        "adminEmails",
+        "schemas",
+        "since",
+        "filter",
+        "path",
+        "code",
+    ]
+    .map(|name| (name, MARKUP));
     let is_form = |pattern: &str| {
-        ["/new", "/edit", "/catch-up", "/new-app", "/apps/{app}"].iter().any(|end| pattern.ends_with(end))
+        ["/new", "/edit", "/catch-up", "/filter", "/new-app", "/apps/{app}"].iter().any(|end| pattern.ends_with(end))
     };
     for (method, pattern) in
         guarded_routes().into_iter().filter(|(method, pattern)| *method == "GET" || is_form(pattern))

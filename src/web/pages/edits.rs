@@ -3,7 +3,7 @@
 
 use maud::{Markup, html};
 
-use super::widgets::{Tone, notice};
+use super::widgets::{Tone, notice, shortened};
 use crate::domain::access::fingerprint;
 use crate::domain::error::{Error, Result};
 use crate::web::query::Query;
@@ -76,11 +76,7 @@ impl Edit {
 }
 
 fn quoted(value: &str) -> String {
-    match value.char_indices().nth(MAX_QUOTED_CHARS) {
-        _ if value.is_empty() => "(none)".into(),
-        Some((cut, _)) => format!("{}…", &value[..cut]),
-        None => value.into(),
-    }
+    if value.is_empty() { "(none)".into() } else { shortened(value, MAX_QUOTED_CHARS) }
 }
 
 pub fn tick(is_set: bool) -> &'static str {

@@ -2,7 +2,7 @@
 
 use super::portal::{
     activity, catalogue, catch_up, connection, deliveries, endpoint_form, endpoint_page, endpoints, entry, events,
-    guide, secret,
+    filter, guide, poller, secret,
 };
 use super::{Visit, console};
 use crate::actions::Engine;
@@ -41,6 +41,9 @@ pub const ALL: &[(&str, &str, Class, Handler)] = &[
     ("POST", "/portal/{app}/endpoints/{endpoint}/secret", Quick, Change(secret::rotate)),
     ("GET", "/portal/{app}/endpoints/{endpoint}/connection", Quick, Change(connection::show)),
     ("POST", "/portal/{app}/endpoints/{endpoint}/connection", LookUp, Change(connection::save)),
+    ("GET", "/portal/{app}/endpoints/{endpoint}/filter", Quick, Change(filter::show)),
+    ("POST", "/portal/{app}/endpoints/{endpoint}/filter", Quick, Change(filter::submit)),
+    ("POST", "/portal/{app}/endpoints/{endpoint}/token", Quick, Change(poller::rotate_token)),
     ("GET", "/portal/{app}/endpoints/{endpoint}/catch-up", Quick, Change(catch_up::show)),
     ("POST", "/portal/{app}/endpoints/{endpoint}/catch-up", Quick, Change(catch_up::start)),
     ("GET", "/portal/{app}/endpoints/{endpoint}/delete", Quick, Change(endpoints::confirm_delete)),

@@ -87,6 +87,10 @@ pub fn chips(items: Option<&[String]>, if_none: &str) -> Markup {
     html! { @if let Some(items) = items { @for item in items { code.chip { (item) } " " } } @else { (if_none) } }
 }
 
+pub fn shortened(text: &str, max_chars: usize) -> String {
+    text.char_indices().nth(max_chars).map_or_else(|| text.into(), |(cut, _)| format!("{}…", &text[..cut]))
+}
+
 pub fn number(count: u64) -> String {
     HumanCount(count).to_string()
 }

@@ -9,6 +9,7 @@ use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Payload;
 use crate::domain::failure::FailureReason;
+use crate::domain::transformation::Transformed;
 use crate::store::Db;
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
@@ -178,6 +179,9 @@ fn attempt(endpoint: &Endpoint, Attempt { exchange, .. }: &Attempt) -> Markup {
                 p { (failure.account()) }
             }
             (timings(&exchange.timings))
+            @if let Some(Transformed::Sent { method, body }) = &exchange.transformed {
+                details { summary { "What was sent, by " (method) } pre.wrap tabindex="0" { (body) } }
+            }
             @if !exchange.reply.is_empty() { pre.wrap tabindex="0" { (exchange.reply) } }
         }
     }

@@ -2,19 +2,22 @@
 
 use maud::{Markup, html};
 
-use super::{endpoint_url, page, url};
+use super::destination::Destination;
+use super::{endpoint_url, page, poller, type_hints, url};
 use crate::actions::endpoints::{self, Draft};
 use crate::domain::access::Caller;
-use crate::domain::endpoint::Endpoint;
+use crate::domain::connector::Connector;
+use crate::domain::endpoint::{Endpoint, EndpointKind};
 use crate::domain::error::{Error, Result};
 use crate::domain::event::EventType;
 use crate::domain::headers::{CustomHeaders, HeaderRules};
 use crate::domain::names::split_list;
+use crate::store::Db;
 use crate::web::http::Response;
-use crate::web::pages::edits::Edit;
+use crate::web::pages::edits::{Edit, tick};
 use crate::web::pages::layout::Width;
-use crate::web::pages::widgets::{Field, form_refusal, heading};
-use crate::web::pages::{Visit, done, refused};
+use crate::web::pages::widgets::{Field, Tone, form_refusal, heading, notice};
+use crate::web::pages::{Visit, done_with, refused};
 use crate::web::query::Query;
 
 /// Stands for a value that is never read back. Sent in again, it keeps that value.
@@ -29,42 +32,57 @@ pub fn edit(visit: &Visit) -> Result<Response> {
 }
 
 pub fn create(visit: &Visit) -> Result<Response> {
-    let (app_id, form) = (visit.read(|db, scope| scope.app(db))?.id, visit.form.clone());
-    let created =
-        endpoints::check_url(visit.engine, app_id, form.text("url").unwrap_or_default(), None).and_then(|url| {
-            visit.write(move |tx, scope| {
-                let draft = fill_in(Draft::new(&scope.caller), url, &form, &tx.config.headers)?;
-                endpoints::create(tx, scope.app(tx)?.id, draft, &scope.actor())
-            })
-        });
-    match created {
-        Ok(endpoint) => {
-            Ok(done(endpoint_url(&endpoint, ""), "The endpoint was added. Send it a test event to see that it works."))
+    try_create(visit).or_else(|error| refused(&error, render(visit, None, Some(&error))))
+}
+
+fn try_create(visit: &Visit) -> Result<Response> {
+    let (app_id, destination) = visit.read(|db, scope| Ok((scope.app(db)?.id, Destination::chosen(visit, db)?)))?;
+    let form = visit.form.clone();
+    let url = match destination {
+        Destination::Poller => String::new(),
+        _ => endpoints::check_url(visit.engine, app_id, form.text("url").unwrap_or_default(), None)?,
+    };
+    let (endpoint, command) = visit.write(move |tx, scope| {
+        let mut draft = fill_in(Draft::new(&scope.caller), url, &form, &tx.config.headers)?;
+        draft.connector = Some(destination.connector().map(|connector| connector.id.to_string()));
+        if destination.is_poller() {
+            draft.profile.options.kind = EndpointKind::Poller;
         }
-        Err(error) => refused(&error, render(visit, None, Some(&error))),
-    }
+        let endpoint = endpoints::create(tx, scope.app(tx)?.id, draft, &scope.actor())?;
+        let command =
+            endpoint.is_poller().then(|| poller::new_token(tx, &endpoint, "The poller was added.", &scope.actor()));
+        Ok((endpoint, command.transpose()?))
+    })?;
+    let added =
+        || notice(Tone::Good, "The endpoint was added. Send it a test event to see that it works.", html! {}, html! {});
+    confirm(visit, &endpoint, command.unwrap_or_else(added))
 }
 
 pub fn update(visit: &Visit) -> Result<Response> {
-    let (before, form) = (visit.read(|db, scope| scope.endpoint(db))?, visit.form.clone());
-    let url = endpoints::check_url(
-        visit.engine,
-        before.app_id,
-        form.text("url").unwrap_or_default(),
-        Some(&before.profile.url),
-    );
-    let updated = url.and_then(|url| {
-        visit.write(move |tx, scope| {
-            let endpoint = scope.endpoint(tx)?;
-            stored(Some(&endpoint), &tx.all_event_types(false)?, &scope.caller).check(&form)?;
-            let draft = fill_in(Draft::of(&endpoint), url, &form, &tx.config.headers)?;
-            endpoints::update(tx, endpoint, draft, &scope.actor())
-        })
-    });
-    match updated {
-        Ok(endpoint) => Ok(done(endpoint_url(&endpoint, ""), "Your changes were saved.")),
-        Err(error) => refused(&error, render(visit, Some(&visit.read(|db, scope| scope.endpoint(db))?), Some(&error))),
-    }
+    try_update(visit).or_else(|error| {
+        refused(&error, render(visit, Some(&visit.read(|db, scope| scope.endpoint(db))?), Some(&error)))
+    })
+}
+
+fn try_update(visit: &Visit) -> Result<Response> {
+    let before = visit.read(|db, scope| scope.endpoint(db))?;
+    let form = visit.form.clone();
+    let typed_url = if before.is_poller() { &before.profile.url } else { form.text("url").unwrap_or_default() };
+    let url = endpoints::check_url(visit.engine, before.app_id, typed_url, Some(&before.profile.url))?;
+    let endpoint = visit.write(move |tx, scope| {
+        let endpoint = scope.endpoint(tx)?;
+        stored(Some(&endpoint), &tx.all_event_types(false)?, &scope.caller).check(&form)?;
+        let mut draft = fill_in(Draft::of(&endpoint), url, &form, &tx.config.headers)?;
+        draft.connector = Some(form.text("connectorId").map(String::from));
+        endpoints::update(tx, endpoint, draft, &scope.actor())
+    })?;
+    confirm(visit, &endpoint, notice(Tone::Good, "Your changes were saved.", html! {}, html! {}))
+}
+
+fn confirm(visit: &Visit, endpoint: &Endpoint, message: Markup) -> Result<Response> {
+    // The endpoint is saved by now, so a failure to look must not read as a refusal.
+    let hints = visit.read(|db, _| type_hints::unknown_types(db, endpoint)).unwrap_or_default();
+    Ok(done_with(endpoint_url(endpoint, ""), html! { (message) (hints) }))
 }
 
 fn fill_in(mut draft: Draft, url: String, form: &Query, rules: &HeaderRules) -> Result<Draft> {
@@ -78,8 +96,10 @@ fn fill_in(mut draft: Draft, url: String, form: &Query, rules: &HeaderRules) -> 
     profile.subscription.event_types = Some(event_types).filter(|types| !types.is_empty());
     profile.subscription.channels = form.list("channels");
     profile.options.throttle_per_s = form.get("throttleRate").map_err(not_a_rate)?;
-    draft.credentials.headers =
-        parse_headers(form.text("headers").unwrap_or_default(), &draft.credentials.headers, rules)?;
+    profile.options.ordered = form.text("ordered").is_some();
+    if let Some(lines) = form.all("headers").next() {
+        draft.credentials.headers = parse_headers(lines, &draft.credentials.headers, rules)?;
+    }
     Ok(draft)
 }
 
@@ -119,54 +139,30 @@ fn stored(endpoint: Option<&Endpoint>, catalogue: &[EventType], caller: &Caller)
         .field("headers", "Custom headers", header_lines)
         .field("channels", "Channels", profile.subscription.channels.unwrap_or_default().join(", "))
         .field("throttleRate", "Requests a second", throttle)
+        .field("ordered", "In order", tick(profile.options.ordered))
+        .field("connectorId", "Connector", profile.options.connector_id.map_or(String::new(), |id| id.to_string()))
 }
 
 fn render(visit: &Visit, endpoint: Option<&Endpoint>, error: Option<&Error>) -> Result<Response> {
-    let catalogue = visit.read(|db, _| db.all_event_types(false))?;
-    let edit = stored(endpoint, &catalogue, &visit.scope.caller);
-    let value = |name| edit.value(&visit.form, name);
-    let picked: Vec<_> = value("picked").lines().map(String::from).collect();
-    let channels = value("channels");
-    let throttle = value("throttleRate");
-    let field = |name, label, help| Field { name, label, help, error };
-    let (title, back) = match endpoint {
-        Some(endpoint) => ("Edit endpoint", endpoint_url(endpoint, "")),
-        None => ("Add endpoint", url(visit, "")),
+    let destination =
+        |db: &Db| endpoint.map_or_else(|| Destination::chosen(visit, db), |each| Destination::of(db, each));
+    let (catalogue, connectors, destination) =
+        visit.read(|db, _| Ok((db.all_event_types(false)?, db.connectors()?, destination(db)?)))?;
+    let form = Form { visit, edit: stored(endpoint, &catalogue, &visit.scope.caller), error, destination };
+    let (title, back, action) = match endpoint {
+        Some(endpoint) => ("Edit endpoint", endpoint_url(endpoint, ""), endpoint_url(endpoint, "/edit")),
+        None => ("Add endpoint", url(visit, ""), form.destination.form_url(visit)),
     };
-    let types_label = if catalogue.is_empty() { "Event types" } else { "Other event types" };
     let content = html! {
         (heading(Some((&back, if endpoint.is_some() { "Endpoint" } else { "Endpoints" })), title, "", html! {}))
+        @if endpoint.is_none() { (form.destination.picker(visit, connectors.clone())) }
         (form_refusal(error))
-        form.card method="post" action=(visit.request.path) novalidate {
+        form.card method="post" action=(action) novalidate {
             div.body {
-                @if endpoint.is_some() { (edit.basis(&visit.form)) }
-                (field("url", "URL", "Events are sent here as POST requests.")
-                    .input("url", &value("url"), "https://example.com/webhooks"))
-                (field("description", "Description", "")
-                    .input("text", &value("description"), "Optional"))
-                (catalogue_choices(&catalogue, &picked))
-                (field(
-                    "eventTypes",
-                    types_label,
-                    "Separated by commas. invoice.* matches all that begin so. With none at all, every event is sent.",
-                )
-                    .input("text", &value("eventTypes"), ""))
-                (field(
-                    "headers",
-                    "Custom headers",
-                    "One to a line. Values of Authorization, Cookie and names with token, key or secret are hidden \
-                     once saved.",
-                )
-                    .textarea(&value("headers"), 3, "Authorization: Bearer …"))
-                details open[!channels.is_empty() || !throttle.is_empty()] {
-                    summary { "Channels and rate limit" }
-                    div.pair {
-                        (field("channels", "Channels", "Only events in one of these are sent.")
-                            .input("text", &channels, "All"))
-                        (field("throttleRate", "Requests a second", "The rest wait their turn.")
-                            .input("text", &throttle, "No limit"))
-                    }
-                }
+                @if endpoint.is_some() { (form.edit.basis(&visit.form)) }
+                (form.destination.introduction())
+                (form.usual_fields(&catalogue))
+                (form.rare_fields(endpoint.map(|_| &connectors[..])))
             }
             footer {
                 div.row {
@@ -182,7 +178,77 @@ fn render(visit: &Visit, endpoint: Option<&Endpoint>, error: Option<&Error>) -> 
     page(visit, title, "Endpoints", Width::Narrow, content)
 }
 
-fn catalogue_choices(catalogue: &[EventType], picked: &[String]) -> Markup {
+struct Form<'a> {
+    visit: &'a Visit<'a>,
+    edit: Edit,
+    error: Option<&'a Error>,
+    destination: Destination,
+}
+
+impl Form<'_> {
+    fn field<'f>(&'f self, name: &'f str, label: &'f str, help: &'f str) -> Field<'f> {
+        Field { name, label, help, error: self.error }
+    }
+
+    fn value(&self, name: &str) -> String {
+        self.edit.value(&self.visit.form, name)
+    }
+
+    fn usual_fields(&self, catalogue: &[EventType]) -> Markup {
+        let (url_help, url_placeholder) = if self.destination.checks_requests() {
+            ("Events are sent here as POST requests.", "https://example.com/webhooks")
+        } else {
+            ("Anyone with this URL can post to the channel, so once it is saved only its host is shown.", "https://")
+        };
+        let types_label = if catalogue.is_empty() { "Event types" } else { "Other event types" };
+        let types_help =
+            "Separated by commas. invoice.* matches all that begin so. With none at all, every event is sent.";
+        let headers_help =
+            "One to a line. Values of Authorization, Cookie and names with token, key or secret are hidden once saved.";
+        let headers = self.value("headers");
+        html! {
+            @if !self.destination.is_poller() {
+                (self.field("url", "URL", url_help).input("url", &self.value("url"), url_placeholder))
+            }
+            (self.field("description", "Description", "").input("text", &self.value("description"), "Optional"))
+            (catalogue_choices(catalogue, &self.value("picked")))
+            (self.field("eventTypes", types_label, types_help).input("text", &self.value("eventTypes"), ""))
+            @if self.destination.checks_requests() || !headers.is_empty() {
+                (self.field("headers", "Custom headers", headers_help).textarea(&headers, 3, "Authorization: Bearer …"))
+            }
+        }
+    }
+
+    /// Folded away unless one is in use. A new endpoint's connector comes from the picker instead.
+    fn rare_fields(&self, connectors: Option<&[Connector]>) -> Markup {
+        let [channels, throttle, ordered] = ["channels", "throttleRate", "ordered"].map(|name| self.value(name));
+        let order_help =
+            "One at a time. An event that fails holds back the later ones, until it is delivered, given up or skipped.";
+        let is_sent_to = !self.destination.is_poller();
+        html! {
+            details open[[&channels, &throttle, &ordered].iter().any(|value| !value.is_empty())] {
+                summary { @if is_sent_to { "Channels, rate limit and order" } @else { "Channels" } }
+                div.stack {
+                    div.pair {
+                        (self.field("channels", "Channels", "Only events in one of these are sent.").input("text", &channels, "All"))
+                        @if is_sent_to {
+                            (self.field("throttleRate", "Requests a second", "The rest wait their turn.").input("text", &throttle, "No limit"))
+                        }
+                    }
+                    @if is_sent_to { (self.field("ordered", "In order", order_help).checkbox(&ordered)) }
+                    @if let Some(connectors) = connectors.filter(|_| is_sent_to) {
+                        @let choices = connectors.iter().map(|each| (each.id.to_string(), each.profile.name.clone()));
+                        (self.field("connectorId", "Connector", "It turns each event into what that service expects.")
+                            .select(&self.value("connectorId"), [(String::new(), "None".into())].into_iter().chain(choices)))
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// `picked` has a name a line.
+fn catalogue_choices(catalogue: &[EventType], picked: &str) -> Markup {
     html! {
         @if !catalogue.is_empty() {
             fieldset.field {
@@ -191,7 +257,7 @@ fn catalogue_choices(catalogue: &[EventType], picked: &[String]) -> Markup {
                     @for entry in catalogue {
                         label.choice {
                             input type="checkbox" name="picked" value=(entry.name)
-                                checked[picked.contains(&entry.name)];
+                                checked[picked.lines().any(|name| name == entry.name)];
                             span {
                                 code { (entry.name) }
                                 small.clip { @if entry.deprecated { "Deprecated. " } (entry.description) }

@@ -2,20 +2,25 @@
 
 use maud::{Markup, html};
 
+use super::destination::Destination;
 use super::endpoint_form::HIDDEN_VALUE;
-use super::{connection, delivery_log, endpoint_url, page, url};
-use crate::actions::{replay, test_event};
+use super::{connection, deliveries, delivery_log, endpoint_url, page, poller, url};
+use crate::actions::{order, replay, test_event};
 use crate::domain::delivery::Exchange;
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::DeliveryId;
+use crate::domain::json_text::compact;
 use crate::domain::time::{counted, in_words};
-use crate::store::Tx;
+use crate::store::{Db, Tx};
 use crate::web::http::Response;
 use crate::web::pages::layout::Width;
+use crate::web::pages::standing::Standing;
 use crate::web::pages::widgets::*;
-use crate::web::pages::{Visit, chart, done_with, refused};
+use crate::web::pages::{Visit, chart, done, done_with, refused};
 use crate::web::scope::Scope;
+
+const MAX_FILTER_CHARS: usize = 300;
 
 pub fn show(visit: &Visit) -> Result<Response> {
     render(visit, None)
@@ -35,17 +40,25 @@ pub fn send_test(
     start: impl FnOnce(&mut Tx, &Scope) -> Result<(DeliveryId, Endpoint)> + Send + 'static,
 ) -> Result<Response> {
     let (id, endpoint) = visit.write(start)?;
+    if endpoint.is_poller() {
+        return Ok(done(endpoint_url(&endpoint, ""), "The test event is ready to poll."));
+    }
     let attempt = test_event::await_result(visit.engine, endpoint.app_id, id)?;
     let attempt = visit.scope.caller.view_attempt(attempt, &endpoint);
     Ok(done_with(endpoint_url(&endpoint, ""), test_result(&attempt.exchange)))
 }
 
 pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
-    let (endpoint, chart, log) = visit.read(|db, scope| {
+    let (endpoint, destination, blockage, overview, log) = visit.read(|db, scope| {
         let endpoint = scope.endpoint(db)?;
-        let chart = chart::card(visit, db, "Deliveries", Some(endpoint.id), false)?;
+        let destination = Destination::of(db, &endpoint)?;
+        let blockage = blockage(visit, db, &endpoint)?;
+        let overview = match destination {
+            Destination::Poller => poller::card(visit, &endpoint, &scope.app(db)?.public_id()),
+            _ => chart::card(visit, db, "Deliveries", Some(endpoint.id), false)?,
+        };
         let log = delivery_log::card(visit, db, &endpoint)?;
-        Ok((endpoint, chart, log))
+        Ok((endpoint, destination, blockage, overview, log))
     })?;
     let switch_url = endpoint_url(&endpoint, "/switch");
     let actions = html! {
@@ -60,17 +73,36 @@ pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
             a.button href=(endpoint_url(&endpoint, "/edit")) { "Edit" }
         }
     };
-    let title = html! { (endpoint.profile.url) " " (endpoint_badge(&endpoint)) };
+    let title = html! { (endpoint.profile.url) (destination.mark()) " " (endpoint_badge(&endpoint)) };
     let content = html! {
         div.stack #standing data-live {
             (heading(Some((&url(visit, ""), "Endpoints")), title, &endpoint.profile.options.description, actions))
+            (blockage)
             (standing(visit, &endpoint))
         }
         (refusal(error))
-        div.columns { (chart) (details(visit, &endpoint)) }
+        div.columns { (overview) (details(visit, &endpoint, &destination)) }
         (log)
     };
     page(visit, &endpoint.profile.url, "Endpoints", Width::Wide, content)
+}
+
+/// At an ordered endpoint, the event that the others wait for.
+fn blockage(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
+    Ok(html! {
+        @for blocker in order::blockers(db, endpoint)? {
+            @let standing = Standing::of(visit, db, endpoint, &blocker)?;
+            @let title = if blocker.manual { "One event holds back a catch-up." } else { "One event holds back the later ones." };
+            @let body = html! {
+                p {
+                    a href=(url(visit, format_args!("/deliveries/{}", blocker.id))) { (blocker.event.labels.event_type) }
+                    " " code { (blocker.event.id) } " has failed " (counted(blocker.attempt_count.into(), "time")) ". "
+                    (standing.headline)
+                }
+            };
+            (notice(Tone::Warn, title, body, deliveries::next_step_buttons(visit, endpoint, &blocker, &standing, "")))
+        }
+    })
 }
 
 fn standing(visit: &Visit, endpoint: &Endpoint) -> Markup {
@@ -132,7 +164,7 @@ fn test_result(exchange: &Exchange) -> Markup {
     }
 }
 
-fn details(visit: &Visit, endpoint: &Endpoint) -> Markup {
+fn details(visit: &Visit, endpoint: &Endpoint, destination: &Destination) -> Markup {
     let profile = &endpoint.profile;
     let header_names: Vec<String> = visit.scope.caller.view_headers(endpoint).map(|(name, _)| name.into()).collect();
     html! {
@@ -144,16 +176,34 @@ fn details(visit: &Visit, endpoint: &Endpoint) -> Markup {
                     dt { "Channels" }
                     dd { (chips(Some(channels), "")) }
                 }
-                dt { "Secret" }
+                dt { "Filter" }
                 dd {
-                    code { (HIDDEN_VALUE) }
-                    @if visit.can_change() { " " a href=(endpoint_url(endpoint, "/secret")) { "Reveal or rotate" } }
+                    @match &profile.options.filter {
+                        Some(filter) => code { (shortened(&compact(filter.as_json().get()), MAX_FILTER_CHARS)) },
+                        None => "None",
+                    }
+                    @if visit.can_change() {
+                        " " a href=(endpoint_url(endpoint, "/filter")) {
+                            @if profile.options.filter.is_some() { "Change the filter" } @else { "Add a filter" }
+                        }
+                    }
                 }
-                dt { "Headers" } dd { (chips(Some(&header_names[..]).filter(|names| !names.is_empty()), "None")) }
+                @if profile.options.ordered { dt { "Order" } dd { "In order, one at a time" } }
+                @if profile.options.transformation.as_ref().is_some_and(|own| own.active_code().is_some()) {
+                    dt { "Format" } dd { "The sender has adapted it for this endpoint." }
+                }
+                @if destination.checks_requests() {
+                    dt { "Secret" }
+                    dd {
+                        code { (HIDDEN_VALUE) }
+                        @if visit.can_change() { " " a href=(endpoint_url(endpoint, "/secret")) { "Reveal or rotate" } }
+                    }
+                    dt { "Headers" } dd { (chips(Some(&header_names[..]).filter(|names| !names.is_empty()), "None")) }
+                }
                 @if let Some(per_s) = profile.options.throttle_per_s { dt { "Rate limit" } dd { (per_s) " a second" } }
                 @if let Some(seconds) = profile.options.timeout_s { dt { "Timeout" } dd { (counted(seconds.into(), "second")) } }
                 (connection::facts(visit, endpoint))
-                @if visit.can_change() {
+                @if visit.can_change() && destination.checks_requests() {
                     dt { "Connection" }
                     dd { a href=(endpoint_url(endpoint, "/connection")) { "OAuth and certificates" } }
                 }

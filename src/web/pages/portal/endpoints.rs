@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use super::destination::Destination;
 use super::{endpoint_page, endpoint_url, page, url};
 use crate::actions::endpoints;
 use crate::actions::replay::may_replay_in_bulk;
@@ -62,9 +63,10 @@ pub fn list(visit: &Visit) -> Result<Response> {
 fn row(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
     let latest = db.deliveries(endpoint.id, &DeliveryFilter::default(), &PageRequest::newest(1))?.rows.pop();
     let profile = &endpoint.profile;
+    let destination = Destination::of(db, endpoint)?;
     Ok(html! {
         tr {
-            td.lead { a href=(endpoint_url(endpoint, "")) { (profile.url) } small.clip { (profile.options.description) } }
+            td.lead { a href=(endpoint_url(endpoint, "")) { (profile.url) } (destination.mark()) small.clip { (profile.options.description) } }
             td.tight { (endpoint_badge(endpoint)) }
             td {
                 @match profile.subscription.event_types.as_deref() {
@@ -72,6 +74,8 @@ fn row(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
                     Some([only]) => code.chip { (only) },
                     Some(several) => { (several.len()) " types" },
                 }
+                @if profile.options.filter.is_some() { small { "With a filter" } }
+                @if profile.options.ordered { small { "In order" } }
             }
             td.end data-label="Success" { (success_rate(&db.hourly(Some(endpoint.id), visit.now, 24)?)) }
             td.end data-label="Last delivery" {

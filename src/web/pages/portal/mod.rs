@@ -6,15 +6,19 @@ pub mod catch_up;
 pub mod connection;
 pub mod deliveries;
 mod delivery_log;
+mod destination;
 pub mod endpoint_form;
 pub mod endpoint_page;
 pub mod endpoints;
 pub mod entry;
 pub mod events;
+pub mod filter;
 pub mod guide;
+pub mod poller;
 mod scheme_examples;
 pub mod secret;
 mod signatures;
+mod type_hints;
 
 use maud::{Markup, html};
 

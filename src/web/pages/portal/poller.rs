@@ -1,0 +1,64 @@
+//! A poller's token, and the command that reads its events.
+
+use maud::{Markup, html};
+
+use super::endpoint_url;
+use crate::actions::pollers::{self, DEFAULT_TOKEN_GRACE};
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::Result;
+use crate::domain::time::in_words;
+use crate::store::Tx;
+use crate::web::http::Response;
+use crate::web::pages::widgets::{Tone, copy_button, copyable, notice, post_button};
+use crate::web::pages::{Visit, done_with};
+
+pub fn rotate_token(visit: &Visit) -> Result<Response> {
+    visit.write(|tx, scope| {
+        let poller = pollers::require_poller(scope.endpoint(tx)?)?;
+        let message = new_token(tx, &poller, "The poller has a new token.", &scope.actor())?;
+        Ok(done_with(endpoint_url(&poller, ""), message))
+    })
+}
+
+/// The message that shows it, this once.
+pub fn new_token(tx: &mut Tx, poller: &Endpoint, sentence: &str, actor: &str) -> Result<Markup> {
+    let token = pollers::rotate_token(tx, poller, None, DEFAULT_TOKEN_GRACE, actor)?.token;
+    let command = command(poller, &token);
+    let body = html! {
+        p { "This command holds its token. Copy it now, because the token is not shown again." }
+        pre.wrap #command tabindex="0" { (command) }
+    };
+    Ok(notice(Tone::Good, sentence, body, copy_button(&command)))
+}
+
+fn command(poller: &Endpoint, token: &str) -> String {
+    format!("curl -H \"Authorization: Bearer {token}\" '{}'", poller.profile.url.replace('\'', "%27"))
+}
+
+pub fn card(visit: &Visit, poller: &Endpoint, app_id: &str) -> Markup {
+    let command = command(poller, "$TOKEN");
+    html! {
+        section.card {
+            header { h2 { "Reading events" } (copy_button(&command)) }
+            div.body {
+                pre.wrap tabindex="0" { (command) }
+                p {
+                    "Events come oldest first. Pass each answer's " code { "iterator" } " as " code { "?iterator=" }
+                    " to get what follows. They are kept for " (in_words(visit.engine.config.expiry.retention)) "."
+                }
+                p { "In a Svix SDK it is " code { "message.poller.poll" } ", with the token and these:" }
+                dl.facts {
+                    dt { "Server URL" } dd { (copyable(visit.engine.config.link_base())) }
+                    dt { "App ID" } dd { (copyable(app_id)) }
+                    dt { "Sink ID" } dd { (copyable(poller.public_id())) }
+                }
+            }
+            @if visit.can_change() {
+                footer {
+                    span.muted { "The present token then works for " (in_words(DEFAULT_TOKEN_GRACE)) " more." }
+                    (post_button(&endpoint_url(poller, "/token"), "", "", "Make a new token"))
+                }
+            }
+        }
+    }
+}
