@@ -48,7 +48,7 @@ fn answering_after(delay: Duration) -> Acceptor {
 }
 
 /// Calls `neighbour` over and over on each of `threads`, for as long as `measure` takes.
-fn beside<T>(threads: usize, neighbour: impl Fn() + Sync, measure: impl FnOnce() -> T) -> (T, usize) {
+pub fn beside<T>(threads: usize, neighbour: impl Fn() + Sync, measure: impl FnOnce() -> T) -> (T, usize) {
     let stop = AtomicBool::new(false);
     let calls = AtomicUsize::new(0);
     let repeat = || {

@@ -29,6 +29,8 @@ pub struct Load {
     pub tls: Option<Arc<ServerConfig>>,
     /// A 503 is counted, rather than an error.
     pub may_be_refused: bool,
+    /// Gets each new endpoint's path.
+    pub set_up: fn(&Api, &str),
 }
 
 impl Default for Load {
@@ -43,6 +45,7 @@ impl Default for Load {
             delay: Duration::ZERO,
             tls: None,
             may_be_refused: false,
+            set_up: |_, _| {},
         }
     }
 }
@@ -160,7 +163,7 @@ impl Load {
         if let Some(api) = api {
             for (app, endpoint) in (0..self.apps).flat_map(|app| (0..self.fanout).map(move |endpoint| (app, endpoint)))
             {
-                api.endpoint(&format!("{prefix}{app}"), format!("{base}/{endpoint}"));
+                (self.set_up)(api, &api.endpoint(&format!("{prefix}{app}"), format!("{base}/{endpoint}")));
             }
         }
         let target = api.cloned().unwrap_or(Api { address: sink.address, token: String::new() });

@@ -11,6 +11,7 @@ mod load;
 mod moving_in;
 mod pages;
 mod pressure;
+mod routing;
 mod speed;
 mod upgrade;
 
@@ -31,6 +32,10 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("outage", isolation::one_apps_outage),
     ("upgrade", upgrade::five_million_events),
     ("import", moving_in::import),
+    ("routing", routing::rates),
+    ("greedy", routing::bad_neighbours),
+    ("feed", routing::a_million_to_poll),
+    ("scheduled", routing::a_million_scheduled),
     ("backlog", pressure::backlog),
     ("full", speed::full_database),
     ("pages", pages::with_a_million_deliveries),

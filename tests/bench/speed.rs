@@ -10,7 +10,7 @@ pub fn megabytes(redial: &Redial, name: &str) -> String {
     format!("{:.1} MB", redial.process.status(name) as f64 * 1024.0 / 1e6)
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }
@@ -55,33 +55,26 @@ pub fn latency() {
 
 pub fn idle() {
     let redial = Redial::start("");
-    let cpu_ns = || -> u64 {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", redial.process.0.id())).unwrap().flatten();
-        threads
-            .map(|thread| {
-                std::fs::read_to_string(thread.path().join("schedstat"))
-                    .unwrap()
-                    .split(' ')
-                    .next()
-                    .unwrap()
-                    .parse::<u64>()
-                    .unwrap()
-            })
-            .sum()
-    };
     wait_until("the pool", || redial.status("workers") == 16);
     println!("after start: {}, {} threads", megabytes(&redial, "VmRSS"), redial.process.status("Threads"));
     Load { events: 2000, delay: Duration::from_millis(100), ..Load::default() }.run(&redial);
     let grown = redial.status("workers");
     wait_until("the pool to shrink", || redial.status("workers") == 16);
-    let (before_ns, span) = (cpu_ns(), Duration::from_secs(65));
+    println!("after load, with the pool back from {grown} to 16: {}", at_rest(&redial));
+}
+
+/// The processor's share over a minute, and the memory after it.
+pub fn at_rest(redial: &Redial) -> String {
+    let cpu_ns = || -> u64 {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", redial.process.0.id())).unwrap().flatten();
+        let stats = threads.map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).unwrap());
+        stats.map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    };
+    let before_ns = cpu_ns();
+    let span = Duration::from_secs(60);
     std::thread::sleep(span);
-    let share = (cpu_ns() - before_ns) as f64 / span.as_nanos() as f64;
-    println!(
-        "after load: the pool back from {grown} to 16, {:.3}% of a core, {}",
-        100.0 * share,
-        megabytes(&redial, "VmRSS")
-    );
+    let share = cpu_ns().saturating_sub(before_ns) as f64 / span.as_nanos() as f64;
+    format!("{:.3}% of a core, {}", 100.0 * share, megabytes(redial, "VmRSS"))
 }
 
 pub fn full_database() {
