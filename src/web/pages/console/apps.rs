@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{app_link, page, portal_button};
+use super::{app_link, page, portal_button, transformation};
 use crate::actions::{access, apps};
 use crate::domain::access::{CONSOLE_LINK_LABEL, PortalGrant};
 use crate::domain::app::{App, AppProfile};
@@ -167,7 +167,12 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                         td.lead { (endpoint.profile.url) small.clip { (endpoint.profile.options.description) } }
                         td.tight { (endpoint_badge(endpoint)) }
                         td { @if let Some(failure) = &endpoint.streak.last_failure { (failure.message()) } }
-                        td.end { (portal_button(app.id, &endpoint.id.to_string(), "small")) }
+                        td.end { div.row {
+                            @if !endpoint.is_poller() {
+                                a.button.small href=(transformation::url_of(endpoint)) { "Transformation" }
+                            }
+                            (portal_button(app.id, &endpoint.id.to_string(), "small"))
+                        } }
                     } } }
                 }
             }

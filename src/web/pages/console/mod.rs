@@ -2,11 +2,14 @@
 
 pub mod apps;
 pub mod backlog;
+pub mod connectors;
 pub mod entry;
 pub mod event_types;
 pub mod events;
 pub mod overview;
 pub mod search;
+pub mod transformation;
+mod trial;
 
 use maud::{Markup, html};
 
@@ -41,7 +44,13 @@ fn portal_button(app_id: AppId, place: &str, class: &str) -> Markup {
 }
 
 fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Markup) -> Result<Response> {
-    let tabs = [("", "Overview"), ("/apps", "Apps"), ("/events", "Search"), ("/event-types", "Event types")];
+    let tabs = [
+        ("", "Overview"),
+        ("/apps", "Apps"),
+        ("/events", "Search"),
+        ("/event-types", "Event types"),
+        ("/connectors", "Connectors"),
+    ];
     let frame = Frame {
         title,
         brand: BRAND,

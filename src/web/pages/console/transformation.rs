@@ -1,0 +1,113 @@
+//! Writing one endpoint's transformation.
+
+use maud::{Markup, html};
+
+use super::{page, trial};
+use crate::actions::transformations::{self, Change};
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::{Error, Result};
+use crate::domain::page::PageRequest;
+use crate::domain::transformation::Variables;
+use crate::store::EventFilter;
+use crate::web::http::Response;
+use crate::web::pages::edits::{Edit, tick};
+use crate::web::pages::layout::Width;
+use crate::web::pages::widgets::{Field, heading};
+use crate::web::pages::{Visit, done, refused};
+use crate::web::query::Query;
+
+/// Among these, an event that the endpoint subscribes to is looked for.
+const RECENT_EVENTS: usize = 200;
+
+pub fn url_of(endpoint: &Endpoint) -> String {
+    format!("/console/apps/{}/endpoints/{}/transformation", endpoint.app_id, endpoint.id)
+}
+
+fn stored(endpoint: &Endpoint) -> Result<Edit> {
+    let own = endpoint.profile.options.transformation.as_ref();
+    let variables = &endpoint.credentials.variables;
+    let variables = if variables.is_empty() { String::new() } else { serde_json::to_string_pretty(variables)? };
+    Ok(Edit::default()
+        .field("code", "Code", own.and_then(|own| own.code.as_deref()).unwrap_or(trial::STARTER_CODE))
+        .field("variables", "Variables", variables)
+        .field("enabled", "In use", tick(own.is_some_and(|own| own.enabled))))
+}
+
+fn typed_variables(form: &Query) -> Result<Variables> {
+    serde_json::from_str(form.text("variables").unwrap_or("{}"))
+        .map_err(|error| Error::invalid("variables", format!("Give a JSON object of strings: {error}.")))
+}
+
+pub fn show(visit: &Visit) -> Result<Response> {
+    render(visit, None, html! {})
+}
+
+pub fn submit(visit: &Visit) -> Result<Response> {
+    let endpoint = visit.read(|db, scope| scope.endpoint(db))?;
+    let answer = if trial::is_asked_for(visit) { try_out(visit, &endpoint) } else { save(visit) };
+    answer.or_else(|error| refused(&error, render(visit, Some(&error), html! {})))
+}
+
+fn try_out(visit: &Visit, endpoint: &Endpoint) -> Result<Response> {
+    let event = visit.read(|db, _| {
+        if let Some(name) = visit.form.text("event") {
+            return db.find_event(endpoint.app_id, name);
+        }
+        let recent = db.events(endpoint.app_id, &EventFilter::default(), &PageRequest::newest(RECENT_EVENTS))?.rows;
+        let subscription = &endpoint.profile.subscription;
+        Ok(recent.into_iter().find(|event| !event.is_test && subscription.wants_type(&event.labels.event_type)))
+    })?;
+    // The URL as it is shown, or the code would be a way to read a secret one.
+    render(visit, None, trial::run(visit, event, &endpoint.profile.url, typed_variables(&visit.form)?)?)
+}
+
+fn save(visit: &Visit) -> Result<Response> {
+    let form = visit.form.clone();
+    let code = form.text("code").map(|code| code.replace("\r\n", "\n"));
+    if let Some(code) = &code {
+        transformations::check(visit.engine, "code", code)?;
+    }
+    let is_enabled = form.text("enabled").is_some() && code.is_some();
+    let change = Change { code: Some(code), enabled: Some(is_enabled), variables: Some(typed_variables(&form)?) };
+    let endpoint = visit.write(move |tx, scope| {
+        let endpoint = scope.endpoint(tx)?;
+        stored(&endpoint)?.check(&form)?;
+        transformations::update(tx, endpoint, change, &scope.actor())
+    })?;
+    let sentence = if is_enabled {
+        "It was saved, and runs from the next attempt on."
+    } else {
+        "It was saved, and is not in use."
+    };
+    Ok(done(url_of(&endpoint), sentence))
+}
+
+fn render(visit: &Visit, error: Option<&Error>, outcome: Markup) -> Result<Response> {
+    let (app, endpoint) = visit.read(|db, scope| Ok((scope.app(db)?, scope.endpoint(db)?)))?;
+    let edit = stored(&endpoint)?;
+    let value = |name| edit.value(&visit.form, name);
+    let field = |name, label, help| Field { name, label, help, error };
+    let back = format!("/console/apps/{}", app.id);
+    let content = html! {
+        (heading(Some((&back, &app.profile.name)), "Transformation", &endpoint.profile.url, html! {}))
+        (trial::refusal(visit, error))
+        div.columns {
+            form.card method="post" action=(url_of(&endpoint)) {
+                div.body {
+                    (edit.basis(&visit.form))
+                    (trial::fields(visit, &value("code"), "Leave it empty for the latest that this endpoint subscribes to.", error))
+                }
+                div.body {
+                    (field("variables", "Variables", "The handler's webhook.env.").textarea(&value("variables"), 3, r#"{"region": "eu"}"#))
+                    (field("enabled", "In use", "It then runs for each attempt, in place of any connector.").checkbox(&value("enabled")))
+                }
+                footer {
+                    button.primary { "Save" }
+                    button formaction="/console/connectors/edit" name="draft" value="yes" { "Offer as a connector" }
+                }
+            }
+            div.stack { (outcome) }
+        }
+    };
+    page(visit, "Transformation", "Apps", Width::Wide, content)
+}
