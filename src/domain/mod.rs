@@ -29,6 +29,7 @@ pub mod activity;
 pub mod address;
 pub mod app;
 pub mod certificates;
+pub mod changes;
 pub mod connector;
 pub mod credentials;
 pub mod delivery;

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::notices;
 use super::operational::announce;
 use crate::domain::activity::{ActivityType, SYSTEM};
+use crate::domain::changes;
 use crate::domain::credentials::Credentials;
 use crate::domain::delivery::DeliveryState;
 use crate::domain::endpoint::{Endpoint, EndpointProfile, EndpointState};
@@ -22,8 +23,12 @@ pub fn record(tx: &mut Tx, endpoint: &mut Endpoint, change: ActivityType, actor:
     if change != ActivityType::EndpointFailing {
         endpoint.updated_at = tx.now;
     }
+    let mut detail = vec![endpoint.profile.url.clone()];
+    if change == ActivityType::EndpointUpdated {
+        detail.extend(tx.any_endpoint(endpoint.id)?.iter().flat_map(|old| changes::between(old, endpoint)));
+    }
     tx.save_endpoint(endpoint)?;
-    tx.log_activity(endpoint.app_id, Some(endpoint.id), change, actor, &endpoint.profile.url)?;
+    tx.log_activity(endpoint.app_id, Some(endpoint.id), change, actor, &detail.join("\n"))?;
     let (announced_as, details) = match change {
         ActivityType::EndpointPaused => (ActivityType::EndpointDisabled, json!({ "trigger": "manual" })),
         ActivityType::EndpointDisabled => (change, json!({ "trigger": "automatic" })),

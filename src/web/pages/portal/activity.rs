@@ -3,6 +3,7 @@
 use maud::html;
 
 use super::page;
+use crate::domain::access::OPERATOR;
 use crate::domain::activity::{Activity, ActivityType, SYSTEM};
 use crate::domain::error::Result;
 use crate::web::http::Response;
@@ -55,9 +56,15 @@ pub fn list(visit: &Visit) -> Result<Response> {
                                 },
                                 None => (in_words(entry.kind)),
                             }
-                            small { (entry.detail) }
+                            small.lines { (entry.detail) }
                         }
-                        td { @if entry.actor == SYSTEM { span.muted { "Automatic" } } @else { (entry.actor) } }
+                        td {
+                            @match entry.actor.as_str() {
+                                SYSTEM => span.muted { "Automatic" },
+                                OPERATOR => (visit.engine.config.portal.name),
+                                customer => (customer),
+                            }
+                        }
                     } } }
                 }
             }

@@ -1,0 +1,71 @@
+//! What an edit did to an endpoint, in words. A read-only link can read them, so they hold no credential.
+
+use std::collections::BTreeMap;
+
+use super::address::without_path;
+use super::endpoint::Endpoint;
+use super::json_text::compact;
+
+/// A line for each field that differs.
+pub fn between(old: &Endpoint, new: &Endpoint) -> Vec<String> {
+    let mut lines = Vec::new();
+    // A URL that has just become a secret must not be given away as the old value.
+    let old_url =
+        if new.credentials.secret_url.is_some() { without_path(&old.profile.url) } else { old.profile.url.clone() };
+    if old_url != new.profile.url {
+        lines.push(format!("URL: {old_url} → {}", new.profile.url));
+    } else if old.dialled_url() != new.dialled_url() {
+        lines.push("The URL was changed".into());
+    }
+    for ((label, before), (_, after)) in shown_fields(old).into_iter().zip(shown_fields(new)) {
+        if before != after {
+            lines.push(format!("{label}: {before} → {after}"));
+        }
+    }
+    lines.extend(header_lines(old, new));
+
+    let [before, after] = [old, new].map(|endpoint| &endpoint.profile.options);
+    let hidden_fields = [
+        ("Metadata", before.metadata != after.metadata),
+        ("The trusted certificates", before.trusted != after.trusted),
+        ("The connector", before.connector_id != after.connector_id),
+        (
+            "The transformation",
+            before.transformation != after.transformation || old.credentials.variables != new.credentials.variables,
+        ),
+        ("OAuth", old.credentials.oauth != new.credentials.oauth),
+        ("The client certificate", old.credentials.identity != new.credentials.identity),
+    ];
+    lines.extend(hidden_fields.iter().filter(|(_, differs)| *differs).map(|(label, _)| format!("{label} changed")));
+    lines
+}
+
+fn shown_fields(endpoint: &Endpoint) -> [(&'static str, String); 10] {
+    let profile = &endpoint.profile;
+    let options = &profile.options;
+    let list = |items: &Option<Vec<String>>| items.as_ref().map_or("all".into(), |items| items.join(", "));
+    let or_none = |text: Option<String>| text.filter(|text| !text.is_empty()).unwrap_or_else(|| "none".into());
+    [
+        ("Description", or_none(Some(options.description.replace('\n', " ")))),
+        ("Event types", list(&profile.subscription.event_types)),
+        ("Channels", list(&profile.subscription.channels)),
+        ("Filter", or_none(options.filter.as_ref().map(|filter| compact(filter.as_json().get())))),
+        ("In order", if options.ordered { "yes" } else { "no" }.into()),
+        ("Requests a second", or_none(options.throttle_per_s.map(|per_s| per_s.to_string()))),
+        ("Own timeout", or_none(options.timeout_s.map(|seconds| format!("{seconds} s")))),
+        ("Signature scheme", or_none(options.scheme.clone())),
+        ("UID", or_none(profile.uid.clone())),
+        ("Added by", or_none(options.created_by.clone())),
+    ]
+}
+
+/// Names alone, since any header may hold a password.
+fn header_lines(old: &Endpoint, new: &Endpoint) -> Vec<String> {
+    let [before, after] = [old, new].map(|endpoint| endpoint.credentials.headers.iter().collect::<BTreeMap<_, _>>());
+    let removed = before.keys().filter(|name| !after.contains_key(*name)).map(|name| (name, "removed"));
+    let set = after.iter().filter_map(|(name, value)| match before.get(name) {
+        None => Some((name, "added")),
+        Some(old_value) => (old_value != value).then_some((name, "changed")),
+    });
+    removed.chain(set).map(|(name, verb)| format!("Header {name} was {verb}")).collect()
+}
