@@ -27,6 +27,7 @@ const UNAUTHORIZED: u16 = 401;
 pub struct Reply {
     pub status_code: u16,
     pub retry_after: Option<String>,
+    pub location: Option<String>,
     pub body: Vec<u8>,
     /// Why it ended early, if it did.
     pub unfinished: Option<Fault>,
@@ -182,10 +183,11 @@ fn read(response: http::Response<ureq::Body>, limit_bytes: usize) -> Reply {
     let (head, unread) = response.into_parts();
     let mut body = Vec::new();
     let error = unread.into_reader().take(limit_bytes as u64).read_to_end(&mut body).err();
-    let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    let header = |name| head.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
     Reply {
         status_code: head.status.as_u16(),
-        retry_after: retry_after.map(String::from),
+        retry_after: header(RETRY_AFTER),
+        location: header(http::header::LOCATION),
         body,
         unfinished: error.map(|error| Fault::of_ureq(error.into(), Fault::BadFraming)),
     }

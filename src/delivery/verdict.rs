@@ -9,8 +9,8 @@ use crate::config::DeliveryConfig;
 use crate::domain::delivery::{OurFault, Timings};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::failure::{Failure, FailureReason};
-use crate::domain::masking;
 use crate::domain::time::Time;
+use crate::domain::{address, masking, names};
 
 const KEPT_REPLY_CHARS: usize = 2000;
 
@@ -47,6 +47,10 @@ pub fn judge(
         (Some(failure), _) if refused_two_tokens => {
             Some(failure.with_detail("It refused a new OAuth token too. Check the scopes and the audience."))
         }
+        (Some(failure), _) if failure.reason == FailureReason::Redirect => Some(match &reply.location {
+            Some(location) => failure.with_detail(format!("Its Location was {}", shown(location, endpoint, &secrets))),
+            None => failure,
+        }),
         (None, _) if reply.body.len() > MAX_REPLY_BYTES => Some(FailureReason::ReplyTooLarge.into()),
         (None, Some(fault)) if config.strict_reply => Some(explain(fault)?),
         (failure, _) => failure,
@@ -61,6 +65,22 @@ pub fn judge(
         timed_out: reply.unfinished.as_ref().is_some_and(Fault::is_timeout),
         timings,
     })
+}
+
+/// It goes into mails too, and may repeat what is secret in the endpoint's own URL.
+fn shown(location: &str, endpoint: &Endpoint, secrets: &[String]) -> String {
+    let visible = match location.split_once('?') {
+        _ if endpoint.credentials.secret_url.is_some() => {
+            if location.contains("://") {
+                address::without_path(location)
+            } else {
+                "/…".into()
+            }
+        }
+        Some((before_query, _)) => format!("{before_query}?…"),
+        None => location.into(),
+    };
+    masking::mask(&names::one_line(&visible), secrets)
 }
 
 fn parse_retry_after(text: &str, now: Time) -> Option<Duration> {
