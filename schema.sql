@@ -71,7 +71,8 @@ CREATE TABLE event (
   content_removed INTEGER NOT NULL DEFAULT 0,
     seq INTEGER NOT NULL DEFAULT 0,
     tags TEXT,     -- JSON array
-    deliver_at_ms INTEGER
+    deliver_at_ms INTEGER,
+    unpacked_bytes INTEGER -- the payload's true length, if payload.body is compressed with zstd
 ) STRICT;
 CREATE INDEX event_by_app ON event (app_id);
 CREATE UNIQUE INDEX event_by_uid ON event (uid, app_id) WHERE uid IS NOT NULL;

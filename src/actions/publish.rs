@@ -11,10 +11,9 @@ use crate::domain::access::Caller;
 use crate::domain::app::AppProfile;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::{Labels, Payload};
-use crate::domain::filter::Verdicts;
 use crate::domain::ids::EventId;
 use crate::domain::receipt::IdempotencyKey;
-use crate::lifecycle::fanout::fan_out;
+use crate::lifecycle::fanout::{Prepared, fan_out};
 use crate::store::{Bulk, Db, Tx};
 
 /// A checked event on its way in.
@@ -75,14 +74,17 @@ pub fn publish(
 ) -> Result<Vec<Accepted>> {
     let started = Instant::now();
     let digest = (mode == Mode::Batch && key.is_some()).then(|| digest_of(&events));
-    let verdicts: Vec<_> = events.iter().map(|event| ask_filters(engine, event)).collect();
+    let prepare = |Incoming { app, labels, payload, .. }: &Incoming| {
+        Prepared::of(labels, payload, engine.store.audiences().known(app).as_deref())
+    };
+    let prepared: Vec<_> = events.iter().map(prepare).collect();
     let events = Arc::new(events);
     let to_store = events.clone();
     let (receipt, is_repeat) = engine.store.write_as(bulk_of(&events), move |tx| {
         let mut is_repeat = true;
         let receipt = tx.once(key.as_ref(), |tx| {
             is_repeat = false;
-            let mut receipt = store_all(tx, &to_store, &verdicts, mode)?;
+            let mut receipt = store_all(tx, &to_store, &prepared, mode)?;
             receipt.extend(digest.iter().flatten());
             Ok(receipt)
         })?;
@@ -120,12 +122,6 @@ pub fn publish(
     entries.iter().zip(events.iter()).map(answer).collect()
 }
 
-/// Here rather than on the writer, which is left only an app's first event after a start or a change.
-fn ask_filters(engine: &Engine, Incoming { app, labels, payload, .. }: &Incoming) -> Verdicts {
-    let Some(audience) = engine.store.audiences().known(app) else { return Verdicts::default() };
-    Verdicts::of(audience.wanting(labels).filter_map(|endpoint| endpoint.filter.as_ref()), labels, payload)
-}
-
 fn bulk_of(events: &[Incoming]) -> Bulk {
     let bytes: usize = events.iter().map(|event| event.payload.body.len()).sum();
     if events.len() > MAX_ORDINARY_EVENTS || bytes > MAX_ORDINARY_BYTES { Bulk::Bulky } else { Bulk::Ordinary }
@@ -146,15 +142,15 @@ fn digest_of(events: &[Incoming]) -> BatchDigest {
     std::array::from_fn(|index| hash[index])
 }
 
-fn store_all(tx: &mut Tx, events: &[Incoming], verdicts: &[Verdicts], mode: Mode) -> Result<Vec<u8>> {
+fn store_all(tx: &mut Tx, events: &[Incoming], prepared: &[Prepared], mode: Mode) -> Result<Vec<u8>> {
     tx.require_storage()?;
     let mut receipt = Vec::with_capacity(events.len() * ENTRY_BYTES);
     for (index, event) in events.iter().enumerate() {
         let (id, fate) = match mode {
             Mode::Batch => {
-                store(tx, event, &verdicts[index]).map_err(|error| error.within(&["events", &index.to_string()]))?
+                store(tx, event, &prepared[index]).map_err(|error| error.within(&["events", &index.to_string()]))?
             }
-            Mode::Single => match store(tx, event, &verdicts[index])? {
+            Mode::Single => match store(tx, event, &prepared[index])? {
                 (_, Fate::UnknownApp) => return Err(Error::not_found("app")),
                 (_, Fate::AccessOff) => return Err(Error::api_access_off()),
                 (id, Fate::Duplicate) => {
@@ -168,7 +164,7 @@ fn store_all(tx: &mut Tx, events: &[Incoming], verdicts: &[Verdicts], mode: Mode
     Ok(receipt)
 }
 
-fn store(tx: &mut Tx, event: &Incoming, verdicts: &Verdicts) -> Result<(EventId, Fate)> {
+fn store(tx: &mut Tx, event: &Incoming, prepared: &Prepared) -> Result<(EventId, Fate)> {
     event.labels.check_schedule(tx.now, tx.config.expiry.retention)?;
     let find_app = |tx: &mut Tx| apps::find_or_create(tx, &event.app, event.application.as_ref());
     let Some(audience) = tx.audience(&event.app, find_app)? else {
@@ -182,6 +178,6 @@ fn store(tx: &mut Tx, event: &Incoming, verdicts: &Verdicts) -> Result<(EventId,
     {
         return Ok((first.id, Fate::Duplicate));
     }
-    let (id, stored) = fan_out(tx, &audience, event.labels.clone(), &event.payload, verdicts)?;
+    let (id, stored) = fan_out(tx, &audience, event.labels.clone(), &event.payload, prepared)?;
     Ok((id, if stored { Fate::Stored } else { Fate::NoSubscriber }))
 }

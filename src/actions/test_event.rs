@@ -11,7 +11,7 @@ use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{Event, Labels, Payload, TEST_EVENT_TYPE};
 use crate::domain::ids::{AppId, DeliveryId};
 use crate::lifecycle::replays;
-use crate::store::Tx;
+use crate::store::{Packed, Tx};
 
 /// How soon a waiting caller notices that its test was cancelled.
 const RECHECK: Duration = Duration::from_millis(500);
@@ -48,7 +48,7 @@ pub fn start_with(
         is_test: true,
         content_removed: false,
     };
-    tx.insert_event(&event, payload)?;
+    tx.insert_event(&event, &Packed::of(payload))?;
     let delivery_id = replays::queue_again(tx, endpoint, &event, Lane::Test)?;
     Ok((event, delivery_id))
 }

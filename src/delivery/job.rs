@@ -13,7 +13,7 @@ use crate::domain::error::Result;
 use crate::domain::holds::Holds;
 use crate::domain::ids::Seq;
 use crate::domain::transformation::Transformation;
-use crate::store::{Claim, Db};
+use crate::store::{Claim, Db, Packed};
 
 /// A payload up to this size is read ahead, and takes nothing from the budget of large ones.
 pub const SMALL_PAYLOAD_BYTES: usize = 16 << 10;
@@ -61,7 +61,7 @@ pub struct Job {
 impl Job {
     /// Roughly what it takes in memory.
     pub fn size_bytes(&self) -> usize {
-        256 + self.claim.payload.as_ref().map_or(0, |payload| payload.body.len())
+        256 + self.claim.payload.as_ref().map_or(0, Packed::size_bytes)
     }
 }
 

@@ -35,7 +35,8 @@ impl Payloads {
             if envelope { payload.in_envelope(claim.event_id, &claim.event_type) } else { payload }
         };
         if let Some(read_ahead) = &claim.payload {
-            return Ok(Some(Loan { payload: as_sent(read_ahead.clone()), _slot: None }));
+            let unpacked = self.store.damage.tolerate(read_ahead.clone().unpack())?;
+            return Ok(unpacked.map(|payload| Loan { payload: as_sent(payload), _slot: None }));
         }
         let slot = self.slot((claim.event_id.rowid, envelope));
         let mut loaded = slot.lock();

@@ -6,7 +6,22 @@ use crate::domain::event::{Event, Labels, Payload};
 use crate::domain::failure::FailureReason;
 use crate::domain::filter::{Subject, Verdicts};
 use crate::domain::ids::{AppId, EventId};
-use crate::store::{Audience, NewDelivery, Placement, Tx};
+use crate::store::{Audience, NewDelivery, Packed, Placement, Tx};
+
+/// The slow part of storing an event, which a request does before it writes.
+pub struct Prepared {
+    packed: Packed,
+    verdicts: Verdicts,
+}
+
+impl Prepared {
+    /// Without an `audience`, as after a start or a change, filters are left to the writer.
+    pub fn of(labels: &Labels, payload: &Payload, audience: Option<&Audience>) -> Prepared {
+        let subscribers = audience.into_iter().flat_map(|audience| audience.wanting(labels));
+        let filters = subscribers.filter_map(|endpoint| endpoint.filter.as_ref());
+        Prepared { packed: Packed::of(payload), verdicts: Verdicts::of(filters, labels, payload) }
+    }
+}
 
 /// The event's id, and whether it was stored.
 pub fn fan_out(
@@ -14,7 +29,7 @@ pub fn fan_out(
     audience: &Audience,
     labels: Labels,
     payload: &Payload,
-    verdicts: &Verdicts,
+    Prepared { packed, verdicts }: &Prepared,
 ) -> Result<(EventId, bool)> {
     let id = tx.mint_event_id();
     let app_id = audience.app_id;
@@ -29,7 +44,7 @@ pub fn fan_out(
     }
     let labels = Labels { deliver_at: labels.scheduled_for(tx.now), ..labels };
     let event = Event { id, seq: tx.next_seq(), app_id, labels, is_test: false, content_removed: false };
-    tx.insert_event(&event, payload)?;
+    tx.insert_event(&event, packed)?;
     Subject::with(&event.labels, payload, |subject| {
         for to in audience.wanting(&event.labels) {
             let placement = match &to.filter {

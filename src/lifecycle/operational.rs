@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::fanout::fan_out;
+use super::fanout::{Prepared, fan_out};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
 use crate::domain::event::{Labels, Payload};
-use crate::domain::filter::Verdicts;
 use crate::domain::ids::AppId;
 use crate::store::Tx;
 
@@ -29,5 +28,7 @@ pub fn announce(tx: &mut Tx, event_type: &str, endpoint: &Endpoint, details: Val
     }
     let payload = Payload::json(&json!({ "type": event_type, "data": data }));
     let audience = tx.audience_of(&tx.app(AppId::OPERATIONAL)?)?;
-    fan_out(tx, &audience, Labels::of_type(event_type), &payload, &Verdicts::default()).map(drop)
+    let labels = Labels::of_type(event_type);
+    let prepared = Prepared::of(&labels, &payload, None);
+    fan_out(tx, &audience, labels, &payload, &prepared).map(drop)
 }

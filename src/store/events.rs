@@ -4,6 +4,7 @@ use rusqlite::Row;
 
 use super::columns::{Columns, Json};
 use super::db::{Db, RowResult, Tx, order_and_limit};
+use super::packed::Packed;
 use super::tallies::ALL_ENDPOINTS;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::{Event, Labels, Payload};
@@ -117,16 +118,20 @@ impl Db {
 
     /// `None` once it has been expunged or swept.
     pub fn payload(&self, event_id: EventId) -> Result<Option<Payload>> {
-        let sql =
-            "SELECT p.content_type, p.body, CAST(p.params AS TEXT) FROM payload p JOIN event e ON e.id = p.event_id
+        let sql = "SELECT p.content_type, p.body, CAST(p.params AS TEXT), e.unpacked_bytes
+                   FROM payload p JOIN event e ON e.id = p.event_id
                    WHERE e.id = ? AND NOT e.content_removed";
-        self.first(sql, [event_id.rowid], |row| {
-            Ok(Payload { content_type: row.get(0)?, body: row.get::<_, Vec<u8>>(1)?.into(), params: row.get(2)? })
-        })
+        let packed = self.first(sql, [event_id.rowid], |row| {
+            let (content_type, body, params, unpacked_bytes) = row.try_into()?;
+            Ok(Packed { stored: Payload { content_type, body: Vec::<u8>::into(body), params }, unpacked_bytes })
+        })?;
+        packed.map(Packed::unpack).transpose()
     }
 
     pub fn payload_bytes(&self, event_id: EventId) -> Result<usize> {
-        self.value("SELECT coalesce((SELECT length(body) FROM payload WHERE event_id = ?), 0)", [event_id.rowid])
+        let sql = "SELECT coalesce((SELECT unpacked_bytes FROM event WHERE id = ?1),
+                                   (SELECT length(body) FROM payload WHERE event_id = ?1), 0)";
+        self.value(sql, [event_id.rowid])
     }
 
     pub(super) fn newest_rowid(&self) -> Result<i64> {
@@ -146,11 +151,13 @@ impl Tx<'_> {
         Ok(SoFar { last_rowid: self.value("SELECT coalesce(max(id), 0) FROM event", [])?, last_seq: self.next_seq() })
     }
 
-    pub fn insert_event(&mut self, event: &Event, payload: &Payload) -> Result<()> {
+    pub fn insert_event(&mut self, event: &Event, packed: &Packed) -> Result<()> {
+        let payload = &packed.stored;
         let labels = &event.labels;
         self.run(
-            "INSERT INTO event (id, nonce, seq, app_id, type, uid, channels, tags, deliver_at_ms, is_test)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO event (id, nonce, seq, app_id, type, uid, channels, tags, deliver_at_ms, is_test,
+                                unpacked_bytes)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 event.id.rowid,
                 event.id.nonce,
@@ -162,6 +169,7 @@ impl Tx<'_> {
                 Json(&labels.tags),
                 labels.deliver_at,
                 event.is_test,
+                packed.unpacked_bytes,
             ),
         )?;
         self.index_tags(event)?;

@@ -6,6 +6,7 @@ use super::columns::{Columns, Json};
 use super::db::{Db, Tx};
 use super::effects::Chore;
 use super::new_delivery::TEST_EPOCH;
+use super::packed::Packed;
 use crate::domain::delivery::{DeliveryState, Exchange, Lane};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
@@ -28,7 +29,7 @@ pub struct Claim {
     pub due_since: Instant,
     pub payload_bytes: usize,
     /// Left to the worker to load if it is large.
-    pub payload: Option<Payload>,
+    pub payload: Option<Packed>,
 }
 
 /// A delivery's row as written, whatever closure may cover it.
@@ -110,9 +111,10 @@ impl Db {
     }
 
     pub fn claim(&self, id: DeliveryId, due_since: Instant, max_payload_bytes: usize) -> Result<Option<Claim>> {
-        let sql = "SELECT d.seq, e.id, e.nonce, e.type, d.attempt_count, length(p.body), p.content_type,
-                          iif(length(p.body) <= ?2 AND NOT e.content_removed, p.body, NULL),
-                     iif(length(p.body) <= ?2 AND NOT e.content_removed, CAST(p.params AS TEXT), NULL)
+        let sql = "SELECT d.seq, e.id, e.nonce, e.type, d.attempt_count, coalesce(e.unpacked_bytes, length(p.body)),
+                     p.content_type, e.unpacked_bytes,
+                     iif(coalesce(e.unpacked_bytes, length(p.body)) > ?2 OR e.content_removed, NULL, p.body),
+                     iif(length(p.body) > ?2 OR e.content_removed, NULL, CAST(p.params AS TEXT))
                    FROM delivery d JOIN event e ON e.id = d.event_id JOIN payload p ON p.event_id = d.event_id
                    WHERE d.id = ?1";
         self.first(sql, (id, max_payload_bytes), |row| {
@@ -123,9 +125,11 @@ impl Db {
             let attempt_count = c.take()?;
             let payload_bytes = c.take()?;
             let content_type = c.take()?;
+            let unpacked_bytes = c.take()?;
             let body: Option<Vec<u8>> = c.take()?;
             let params = c.take()?;
-            let payload = body.map(|body| Payload { content_type, body: body.into(), params });
+            let payload =
+                body.map(|body| Packed { stored: Payload { content_type, body: body.into(), params }, unpacked_bytes });
             Ok(Claim { id, seq, event_id, event_type, attempt_count, due_since, payload_bytes, payload })
         })
     }

@@ -198,3 +198,33 @@ fn an_idempotency_key_answers_only_the_batch_that_it_was_used_for() {
     assert_eq!(send(&event).expect(202), first);
     assert_eq!(redial.list("/app/acme/msg").len(), 1);
 }
+
+#[test]
+fn a_compressed_payload_is_sent_and_read_byte_for_byte_and_leaves_nothing_when_erased() {
+    let redial = Embedded::start("");
+    let receiver = Receiver::start();
+    redial.endpoint("acme", receiver.url("/"));
+    let database = redial.home.database();
+    // One that is read ahead, and one that a worker loads.
+    for items in [200, 5000] {
+        let items: Vec<_> =
+            (0..items).map(|n| format!("{{ \"sku\": \"é{}\" ,\"n\":1.50 }}", n * 7919 % 1000)).collect();
+        let payload = format!("{{\"items\":\t[{}]}}", items.join(",\n"));
+        let event = redial.post("/app/acme/msg", format!(r#"{{"eventType":"a","payload":{payload}}}"#)).expect(202);
+        let path = format!("/app/acme/msg/{}", text(&event["id"]));
+        redial.settle();
+        assert!(receiver.last().text() == payload && redial.get(&path).text().contains(&payload));
+
+        let stored: Vec<u8> =
+            database.query_row("SELECT body FROM payload ORDER BY event_id DESC", [], |row| row.get(0)).unwrap();
+        assert!(stored.len() < payload.len() / 4);
+        let is_on_disk = || {
+            let files =
+                ["data/redial.db", "data/redial.db-wal"].map(|name| std::fs::read(redial.home.path(name)).unwrap());
+            files.concat().windows(32).any(|bytes| bytes == &stored[40..72])
+        };
+        assert!(is_on_disk());
+        redial.delete(&format!("{path}/content")).expect(204);
+        wait_until("the erasure", || !is_on_disk());
+    }
+}

@@ -20,6 +20,9 @@ pub const STEPS: &[Step] = &[
     ("making room for scheduled events", add_schedule),
     ("making room for pollers", add_pollers),
     ("making room for transformations", add_transformations),
+    ("making room for compression", |db| {
+        Ok(db.0.execute_batch("ALTER TABLE event ADD COLUMN unpacked_bytes INTEGER")?)
+    }),
     ("sorting the queue", separate_bulk_retries),
     ("timing attempts", |db| Ok(db.0.execute_batch("ALTER TABLE attempt ADD COLUMN timings TEXT")?)),
     ("converting mail", |db| {
