@@ -124,7 +124,11 @@ pub fn publish(
 
 fn bulk_of(events: &[Incoming]) -> Bulk {
     let bytes: usize = events.iter().map(|event| event.payload.body.len()).sum();
-    if events.len() > MAX_ORDINARY_EVENTS || bytes > MAX_ORDINARY_BYTES { Bulk::Bulky } else { Bulk::Ordinary }
+    match events.len() {
+        count if count > MAX_ORDINARY_EVENTS || bytes > MAX_ORDINARY_BYTES => Bulk::Bulky,
+        1 => Bulk::Event,
+        _ => Bulk::Ordinary,
+    }
 }
 
 /// Of what the events mean, so that spacing and the order of the request's own fields do not count.

@@ -2,7 +2,8 @@
 //! then answers, so that one sync serves them all.
 //!
 //! Bulky commands get commits of their own, in turn with all the others. So a flood of them delays an ordinary write by
-//! one short commit. Its weakness: a command is never split, so that commit is as long as the largest batch.
+//! one short commit, and most single events by none, since the flood must rest between its commits while those come.
+//! Its weakness: a command is never split, so that commit is as long as the largest batch.
 
 mod command;
 mod shared;
@@ -10,7 +11,7 @@ mod thread;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use self::shared::Bulk;
 use self::shared::Shared;
@@ -75,8 +76,11 @@ impl Writer {
             if queue.closed {
                 return Err(stopped());
             }
+            if bulk == Bulk::Event {
+                queue.last_event_at = Some(Instant::now());
+            }
             match bulk {
-                Bulk::Ordinary => queue.ordinary.push(call),
+                Bulk::Event | Bulk::Ordinary => queue.ordinary.push(call),
                 Bulk::Bulky => queue.bulky.push_back(call),
             }
         }

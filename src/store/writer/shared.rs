@@ -14,6 +14,8 @@ use crate::store::audiences::Audiences;
 /// How much a command writes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bulk {
+    /// One event, as `Ordinary`. While these come, bulky commands take only part of the writer's time.
+    Event,
     Ordinary,
     Bulky,
 }
@@ -22,6 +24,7 @@ pub enum Bulk {
 pub struct Queue {
     pub ordinary: Vec<Box<dyn Command>>,
     pub bulky: VecDeque<Box<dyn Command>>,
+    pub last_event_at: Option<Instant>,
     pub busy_since: Option<Instant>,
     pub closed: bool,
 }

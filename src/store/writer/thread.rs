@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::command::{CallersToWake, Command};
-use super::shared::{Bulk, Shared};
+use super::shared::{Bulk, Queue, Shared};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::domain::error::{Error, Result};
@@ -23,6 +23,11 @@ use crate::store::wal::Wal;
 const IDLE_CHECK: Duration = Duration::from_secs(1);
 /// A commit of bulky commands takes no further one once it has run for this long.
 const BULKY_SLICE: Duration = Duration::from_millis(8);
+
+/// For this long after a single event, each bulky commit is followed by a rest from them.
+const EVENTS_ARE_COMING: Duration = Duration::from_millis(250);
+/// That rest, against the commit's own time.
+const BULKY_REST_FACTOR: f32 = 1.5;
 
 type Batch = Vec<Box<dyn Command>>;
 
@@ -68,7 +73,8 @@ impl WriterThread {
     fn serve(&mut self) -> Result<(), Halt> {
         let mut was_failing = false;
         let mut turn = Bulk::Ordinary;
-        while let Some(mut batch) = self.next_batch(&mut turn) {
+        let mut bulky_rests_until = Instant::now();
+        while let Some(mut batch) = self.next_batch(&mut turn, &mut bulky_rests_until) {
             if batch.is_empty() {
                 self.files.check()?;
                 if self.wal.needs_scrub() {
@@ -100,10 +106,15 @@ impl WriterThread {
     }
 
     /// Empty if nothing came for a while, and `None` once closed. Sets `turn`, the last batch's, to this one's.
-    fn next_batch(&mut self, turn: &mut Bulk) -> Option<Batch> {
+    fn next_batch(&mut self, turn: &mut Bulk, bulky_rests_until: &mut Instant) -> Option<Batch> {
         let mut queue = self.shared.queue.lock();
-        queue.busy_since = None;
+        let last_took = queue.busy_since.take().map(|since| since.elapsed()).unwrap_or_default();
+        if *turn == Bulk::Bulky && queue.last_event_at.is_some_and(|at| at.elapsed() < EVENTS_ARE_COMING) {
+            *bulky_rests_until = Instant::now() + last_took.mul_f32(BULKY_REST_FACTOR).min(EVENTS_ARE_COMING);
+        }
         self.shared.arrived.wait_while_for(&mut queue, |queue| queue.is_empty() && !queue.closed, IDLE_CHECK);
+        let only_bulky_wait = |queue: &mut Queue| queue.ordinary.is_empty() && !queue.bulky.is_empty();
+        self.shared.arrived.wait_while_until(&mut queue, only_bulky_wait, *bulky_rests_until);
         if queue.is_empty() {
             return (!queue.closed).then(Vec::new);
         }
@@ -113,7 +124,8 @@ impl WriterThread {
             *turn = Bulk::Ordinary;
             return Some(vec![queue.ordinary.remove(0)]);
         }
-        let is_bulkys_turn = *turn == Bulk::Ordinary || queue.ordinary.is_empty();
+        let is_bulkys_turn =
+            (*turn == Bulk::Ordinary && Instant::now() >= *bulky_rests_until) || queue.ordinary.is_empty();
         let bulky = queue.bulky.pop_front_if(|_| is_bulkys_turn);
         *turn = if bulky.is_some() { Bulk::Bulky } else { Bulk::Ordinary };
         Some(bulky.map_or_else(|| std::mem::take(&mut queue.ordinary), |command| vec![command]))
