@@ -42,12 +42,12 @@ def run(*command, **options):
 
 
 class Redial:
-    def __init__(self, home, settings="", binary=BINARY, **popen):
+    def __init__(self, home, settings="", binary=BINARY, port=0, **popen):
         self.home, self.data = home, home / "data"
         (home / "redial.toml").write_text(settings)
         self.command = [binary, "--config", home / "redial.toml", "--data-dir", self.data]
         with (home / "log").open("w") as log:
-            serve = [*self.command, "serve", "--dev", "--listen", "127.0.0.1:0"]
+            serve = [*self.command, "serve", "--dev", "--listen", f"127.0.0.1:{port}"]
             self.process = subprocess.Popen(serve, stdout=log, stderr=log, cwd=home, **popen)
         self.url = wait_for(self._announced)[1]
         self.key = (self.data / "admin.key").read_text().strip()
@@ -83,6 +83,7 @@ class Receiver(ThreadingHTTPServer):
 
     def __init__(self, tls=None):
         self.requests, self.status, self.reply = [], 200, b"ok"
+        self.location = None
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -99,6 +100,8 @@ class Receiver(ThreadingHTTPServer):
                 self.send_response(status)
                 self.send_header("content-length", str(len(receiver.reply)))
                 self.send_header("content-type", "text/html")
+                if receiver.location:
+                    self.send_header("location", receiver.location)
                 self.end_headers()
                 self.wfile.write(receiver.reply)
 

@@ -130,7 +130,7 @@ def test_an_operator_finds_a_failing_customer_and_opens_their_portal(start_redia
     page.get_by_label("Admin emails").fill("a@initech.test\nb@initech.test")
     press(page, "Create app")
     press(page, "Switch off")
-    see(page, "Your changes were saved")
+    see(page, "API access was switched off")
     app = redial.call("GET", "/app?search=INITECH")["data"][0]
     assert (app["adminEmails"], app["apiAccess"]) == (["a@initech.test", "b@initech.test"], False)
 
