@@ -29,6 +29,8 @@ pub struct Load {
     pub tls: Option<Arc<ServerConfig>>,
     /// A 503 is counted, rather than an error.
     pub may_be_refused: bool,
+    /// Makes the n-th payload, which begins `{"n":n,`.
+    pub payload: fn(usize) -> String,
     /// Gets each new endpoint's path.
     pub set_up: fn(&Api, &str),
 }
@@ -45,6 +47,7 @@ impl Default for Load {
             delay: Duration::ZERO,
             tls: None,
             may_be_refused: false,
+            payload: |n| format!(r#"{{"n":{n},"pad":"{}"}}"#, "x".repeat(PAYLOAD_BYTES - 20)),
             set_up: |_, _| {},
         }
     }
@@ -219,7 +222,8 @@ impl Load {
         arrivals: &Arrivals,
         start_us: u64,
     ) -> Vec<Sent> {
-        let (mut connection, mut sent, padding) = (api.connect(), Vec::new(), "x".repeat(PAYLOAD_BYTES - 20));
+        let mut connection = api.connect();
+        let mut sent = Vec::new();
         loop {
             let first = next.fetch_add(self.batch, Relaxed);
             if first >= self.events {
@@ -229,7 +233,7 @@ impl Load {
             let due_us = self.per_s.map_or(arrivals.now_us(), |per_s| start_us + (first * 1_000_000 / per_s) as u64);
             thread::sleep(Duration::from_micros(due_us.saturating_sub(arrivals.now_us())));
             let events = first..self.events.min(first + self.batch);
-            let fields = |n: usize| format!(r#""eventType":"load.test","payload":{{"n":{n},"pad":"{padding}"}}"#);
+            let fields = |n: usize| format!(r#""eventType":"load.test","payload":{}"#, (self.payload)(n));
             let (target, body) = match app_prefix {
                 None => ("POST /0".into(), format!("{{{}}}", fields(first))),
                 Some(prefix) if self.batch == 1 => {

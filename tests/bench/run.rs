@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod disk;
 mod history;
 mod isolation;
 mod load;
@@ -20,6 +21,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 const SCENARIOS: &[(&str, fn())] = &[
     ("throughput", speed::throughput),
     ("latency", speed::latency),
+    ("disk", disk::per_event),
     ("idle", speed::idle),
     ("hanging", isolation::hanging),
     ("saturated", isolation::saturated),

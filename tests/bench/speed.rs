@@ -99,13 +99,20 @@ pub fn full_database() {
         redial.status("databaseBytes").as_f64().unwrap() / 1e9,
         starting.elapsed()
     );
-    let full_per_s = median((0..3).map(|_| Load::default().run(&redial).delivered_per_s).collect());
     let database = redial.home.database();
-    let left = count(&database, "event WHERE id < (unixepoch() - 31 * 86400) * 1000 << 20");
-    assert!(left > 0, "the sweeper finished too soon for this to be a measurement while sweeping");
-    let swept = 5_120_000 - count(&database, "event");
-    println!(
-        "while sweeping ({swept} deleted meanwhile): {full_per_s:.0}/s, {:.0}% of an empty database's {empty_per_s:.0}/s",
-        100.0 * full_per_s / empty_per_s
-    );
+    let old_events = || count(&database, "event WHERE id < (unixepoch() - 31 * 86400) * 1000 << 20");
+    let measure = |what: &str| {
+        let old_before = old_events();
+        let per_s = median((0..3).map(|_| Load::default().run(&redial).delivered_per_s).collect());
+        assert!(old_events() > 0, "the sweeper finished too soon for this to be a measurement while sweeping");
+        let swept = old_before - old_events();
+        let percent = 100.0 * per_s / empty_per_s;
+        println!(
+            "{what} ({swept} deleted as 120,000 came): {per_s:.0}/s, {percent:.0}% of an empty database's {empty_per_s:.0}/s"
+        );
+    };
+    measure("while the sweeper gives way");
+    // Past the growth of a twentieth, after which it must keep pace.
+    Load { events: 200_000, batch: 1000, clients: 4, ..Load::default() }.run(&redial);
+    measure("while it keeps pace");
 }
