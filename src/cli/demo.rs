@@ -30,14 +30,6 @@ const SETTINGS: &str = r#"
 "#;
 const HISTORY_HOURS: u32 = 23;
 const APPS: [(&str, &str); 3] = [("acme", "Acme Corp"), ("globex", "Globex"), ("initech", "Initech")];
-/// App, receiver, description, event types.
-const ENDPOINTS: [(&str, &str, &str, Option<&[&str]>); 5] = [
-    ("acme", "dead", "Old CRM sync", Some(&["customer.created"])),
-    ("acme", "flaky", "Billing service", Some(&["invoice.*"])),
-    ("acme", "healthy", "Production", None),
-    ("globex", "healthy", "Orders", Some(&["invoice.*"])),
-    ("initech", "flaky", "Reports", None),
-];
 const TYPES: [(&str, &str); 3] = [
     ("invoice.paid", "An invoice was paid in full."),
     ("invoice.overdue", "An invoice passed its due date."),
@@ -102,6 +94,7 @@ fn start_receivers() -> Result<String> {
     let url = format!("http://{}", socket.local_addr()?);
     let answer = |head: http::request::Parts, _| match head.uri.path() {
         "/dead" => (StatusCode::BAD_GATEWAY, "upstream crm-sync is not running".into()),
+        "/mirror" if rand::random_bool(0.06) => (StatusCode::SERVICE_UNAVAILABLE, "restarting".into()),
         "/flaky" if rand::random_bool(0.2) => {
             (StatusCode::INTERNAL_SERVER_ERROR, r#"{"error": "database is locked"}"#.into())
         }
@@ -113,18 +106,39 @@ fn start_receivers() -> Result<String> {
 
 fn set_up(client: &Client, receivers: &str) -> Result<()> {
     for (name, description) in TYPES {
-        let schemas = json!({ "1": { "type": "object", "examples": [payload(name)] } });
+        let schemas = json!({ "1": schema(name) });
         client.post("/event-type", &json!({ "name": name, "description": description, "schemas": schemas }))?;
     }
     for (uid, name) in APPS {
         client.post("/app", &json!({ "uid": uid, "name": name, "adminEmails": [format!("ops@{uid}.example")] }))?;
     }
-    for (app, receiver, description, types) in ENDPOINTS {
-        let endpoint =
-            json!({ "url": format!("{receivers}/{receiver}"), "description": description, "eventTypes": types });
+    for (app, receiver, mut endpoint) in endpoints() {
+        endpoint["url"] = format!("{receivers}/{receiver}").into();
         client.post(&format!("/app/{app}/endpoint"), &endpoint)?;
     }
     Ok(())
+}
+
+/// App, receiver, and all but the URL.
+fn endpoints() -> [(&'static str, &'static str, Value); 8] {
+    let large_invoices = json!({
+        "description": "Large invoices, to #finance",
+        "connectorId": "slack",
+        "eventTypes": ["invoice.*"],
+        "filter": { "data": { "amount": { "$gt": 500 } } },
+        // The history is sent faster than Slack would take it.
+        "throttleRate": 1000,
+    });
+    [
+        ("acme", "dead", json!({ "description": "Old CRM sync", "eventTypes": ["customer.created"] })),
+        ("acme", "flaky", json!({ "description": "Billing service", "eventTypes": ["invoice.*"] })),
+        ("acme", "healthy", json!({ "description": "Production" })),
+        ("acme", "slack", large_invoices),
+        ("acme", "mirror", json!({ "description": "Customer mirror", "eventTypes": ["customer.*"], "ordered": true })),
+        ("globex", "healthy", json!({ "description": "Orders", "eventTypes": ["invoice.*"] })),
+        ("globex", "flaky", json!({ "description": "Dunning", "eventTypes": ["invoice.overdue"] })),
+        ("initech", "flaky", json!({ "description": "Reports" })),
+    ]
 }
 
 fn send_history(client: &Client, server: &Server, clock: &CatchingUpClock) -> Result<()> {
@@ -143,20 +157,36 @@ fn send_history(client: &Client, server: &Server, clock: &CatchingUpClock) -> Re
 
 fn payload(event_type: &str) -> Value {
     let number = rand::random_range(1000..10_000);
-    let data = match event_type {
+    match event_type {
         "customer.created" => {
             json!({ "id": format!("cus_{number}"), "email": format!("user{number}@example.com"), "plan": "team" })
         }
-        _ => json!({ "id": format!("inv_{number}"), "amount": number * 7, "currency": "EUR" }),
+        _ => json!({ "id": format!("inv_{number}"), "amount": number / 10, "currency": "EUR" }),
+    }
+}
+
+fn schema(event_type: &str) -> Value {
+    let properties = match event_type {
+        "customer.created" => json!({
+            "id": { "type": "string", "description": "The customer's ID." },
+            "email": { "type": "string", "format": "email", "description": "Where invoices go." },
+            "plan": { "type": "string", "enum": ["free", "team"] },
+        }),
+        _ => json!({
+            "id": { "type": "string", "description": "The invoice's ID." },
+            "amount": { "type": "number", "description": "The total, with tax." },
+            "currency": { "type": "string", "enum": ["EUR", "USD"] },
+        }),
     };
-    json!({ "type": event_type, "data": data })
+    json!({ "type": "object", "required": ["id"], "properties": properties, "examples": [payload(event_type)] })
 }
 
 fn publish(client: &Client, count: usize) -> Result<Value> {
     let event = |_| {
         let (app, event_type) =
             (APPS[rand::random_range(0..APPS.len() + 2) % APPS.len()].0, TYPES[rand::random_range(0..TYPES.len())].0);
-        json!({ "app": app, "eventType": event_type, "payload": payload(event_type) })
+        let payload = payload(event_type);
+        json!({ "app": app, "eventType": event_type, "tags": [payload["id"]], "payload": payload })
     };
     client.post("/msg/batch?with_content=false", &json!({ "events": (0..count).map(event).collect::<Value>() }))
 }

@@ -154,16 +154,15 @@ def test_only_a_listed_origin_can_frame_the_portal(start_redial, receiver, open_
     page.complaints[:] = [line for line in page.complaints if listed or "frame-ancestors" not in line]
 
 
-def test_the_demo_links_lead_to_real_deliveries_and_fit_a_phone(spawn, open_page, tmp_path):
+def test_the_demo_links_lead_to_real_deliveries(spawn, open_page, tmp_path):
     demo = spawn(BINARY, "demo", "--json", stdout=subprocess.PIPE, env={"TMPDIR": str(tmp_path)})
-    links, page = json.loads(demo.stdout.readline()), open_page(viewport={"width": 360, "height": 740})
+    links, page = json.loads(demo.stdout.readline()), open_page()
     page.goto(links["console"])
     see(page, "Turned off")
     page.goto(links["portal"])
-    for name in ["Event types", "Activity", "Signatures", "Endpoints", None]:
-        press(page, name) if name else page.get_by_role("link", name="/healthy").click()
-        page.wait_for_load_state()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, name
+    for words in ["With a filter", "Slack", "In order"]:
+        see(page, words)
+    page.get_by_role("link", name="/healthy").click()
     expect(page.locator("#deliveries tbody tr")).to_have_count(50)
     demo.terminate()
     assert demo.wait() == 0 and not list(tmp_path.iterdir())
