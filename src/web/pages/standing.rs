@@ -123,7 +123,7 @@ fn undelivered(endpoint: &Endpoint, delivery: &Delivery, sibling: Option<Sibling
     };
     let (tone, label, headline) = match delivery.state {
         _ if delivery.failure.as_ref().is_some_and(|failure| failure.reason == FailureReason::Filtered) => {
-            (Tone::Plain, "Filtered", "This event was not wanted here, and does not count as missed.")
+            (Tone::Plain, "Filtered", "This event does not count as missed.")
         }
         DeliveryState::Skipped | DeliveryState::Cancelled => (Tone::Plain, &**label, "This event was not delivered."),
         _ => (Tone::Bad, &**label, "This delivery has failed, and is not tried again."),

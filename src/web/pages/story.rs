@@ -67,8 +67,8 @@ pub fn tell(visit: &Visit, db: &Db, event: &Event, offer: impl Fn(&Chapter) -> R
                         h2 { (endpoint.profile.url) " " (standing.badge()) }
                         small {
                             (endpoint.profile.options.description)
-                            @if endpoint.state != EndpointState::On { " Now: " (endpoint_badge(endpoint)) }
-                        }
+                            }
+                        @if endpoint.state != EndpointState::On { small { "The endpoint now: " (endpoint_badge(endpoint)) } }
                     }
                     div.row { (buttons) }
                 }

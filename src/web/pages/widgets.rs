@@ -66,7 +66,7 @@ pub fn heading(back: Option<(&str, &str)>, title: impl Render, subtitle: impl Re
 }
 
 pub fn empty(title: &str, text: &str, action: Markup) -> Markup {
-    html! { div.empty { h3 { (title) } p { (text) } (action) } }
+    html! { div.empty { h2 { (title) } p { (text) } (action) } }
 }
 
 /// A form that is only a button, which posts `value`.

@@ -20,13 +20,16 @@ pub fn show(visit: &Visit) -> Result<Response> {
     let content = visit.read(|db, _| {
         let overdue = monitor::longest_due(db, visit.now, LISTED_ENDPOINTS)?;
         let is_on_hold = db.holds()?.on_hold_since().is_some();
-        let subtitle = "Deliveries that are due and have not gone out. Those that wait by design are left out: blocked, \
-                        scheduled, in a bulk replay, or with API access off.";
+        let subtitle = format!(
+            "Open deliveries: {}. Listed are those that are due and have not gone out. The rest wait by design: for \
+             a retry, an order, their time, a bulk replay or API access.",
+            number(visit.engine.store.backlog())
+        );
         Ok(html! {
             (heading(Some(("/console", "Overview")), "Backlog", subtitle, html! {}))
             section.card #backlog data-live {
                 @if overdue.is_empty() {
-                    (empty("Nothing is overdue", "Every delivery that is due has gone out.", html! {}))
+                    (empty("Nothing is overdue", "The overview lists the endpoints that are failing.", html! {}))
                 } @else {
                     table {
                         thead { tr {

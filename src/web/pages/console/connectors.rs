@@ -56,7 +56,7 @@ fn named(visit: &Visit) -> Result<Option<Connector>> {
 }
 
 pub fn edit(visit: &Visit) -> Result<Response> {
-    render(visit, None, html! {})
+    render(visit, None, None)
 }
 
 pub fn submit(visit: &Visit) -> Result<Response> {
@@ -70,14 +70,14 @@ pub fn submit(visit: &Visit) -> Result<Response> {
             .map(|()| done(LIST_URL, "The connector was deleted.")),
         before => save(visit, before),
     };
-    answer.or_else(|error| refused(&error, render(visit, Some(&error), html! {})))
+    answer.or_else(|error| refused(&error, render(visit, Some(&error), None)))
 }
 
 fn try_out(visit: &Visit) -> Result<Response> {
     let name =
         visit.form.text("event").ok_or_else(|| Error::invalid("event", "Give the ID of an event to try it on."))?;
     let event = visit.read(|db, _| db.search_events(name, 1))?.pop();
-    render(visit, None, trial::run(visit, event, TRIAL_URL, Variables::new())?)
+    render(visit, None, Some(trial::run(visit, event, TRIAL_URL, Variables::new())?))
 }
 
 fn save(visit: &Visit, before: Option<Connector>) -> Result<Response> {
@@ -105,7 +105,7 @@ fn save(visit: &Visit, before: Option<Connector>) -> Result<Response> {
     Ok(done(LIST_URL, "The connector was saved. Customers can pick it when they add an endpoint."))
 }
 
-fn render(visit: &Visit, error: Option<&Error>, outcome: Markup) -> Result<Response> {
+fn render(visit: &Visit, error: Option<&Error>, outcome: Option<Markup>) -> Result<Response> {
     let connector = named(visit)?;
     let edit = connector.as_ref().map(stored).unwrap_or_default();
     let value = |name| edit.value(&visit.form, name);
@@ -144,7 +144,7 @@ fn render(visit: &Visit, error: Option<&Error>, outcome: Markup) -> Result<Respo
                     }
                 }
             }
-            div.stack { (outcome) }
+            (trial::column(outcome))
         }
     };
     page(visit, title, TAB, Width::Wide, content)

@@ -159,9 +159,12 @@ fn outcome(visit: &Visit, db: &Db, event: &Event) -> Result<Markup> {
     deliveries.dedup_by_key(|each| each.endpoint_id);
     let (delivered, others): (Vec<_>, Vec<_>) =
         deliveries.iter().partition(|each| each.state == DeliveryState::Delivered);
+    let in_feeds = delivered.iter().filter(|each| each.attempt_count == 0).count();
     Ok(html! {
         @if deliveries.is_empty() { (badge(Tone::Plain, "No subscriber")) }
-        @if !delivered.is_empty() { (badge(Tone::Good, &format!("{} delivered", delivered.len()))) }
+        @for (count, words) in [(delivered.len() - in_feeds, "delivered"), (in_feeds, "ready to poll")] {
+            @if count > 0 { " " (badge(Tone::Good, &format!("{count} {words}"))) }
+        }
         @for delivery in others.iter().take(MAX_BADGES) {
             @if let Some(endpoint) = db.any_endpoint(delivery.endpoint_id)? {
                 " " (Standing::of(visit, db, &endpoint, delivery)?.badge())

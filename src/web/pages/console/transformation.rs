@@ -39,13 +39,13 @@ fn typed_variables(form: &Query) -> Result<Variables> {
 }
 
 pub fn show(visit: &Visit) -> Result<Response> {
-    render(visit, None, html! {})
+    render(visit, None, None)
 }
 
 pub fn submit(visit: &Visit) -> Result<Response> {
     let endpoint = visit.read(|db, scope| scope.endpoint(db))?;
     let answer = if trial::is_asked_for(visit) { try_out(visit, &endpoint) } else { save(visit) };
-    answer.or_else(|error| refused(&error, render(visit, Some(&error), html! {})))
+    answer.or_else(|error| refused(&error, render(visit, Some(&error), None)))
 }
 
 fn try_out(visit: &Visit, endpoint: &Endpoint) -> Result<Response> {
@@ -58,7 +58,8 @@ fn try_out(visit: &Visit, endpoint: &Endpoint) -> Result<Response> {
         Ok(recent.into_iter().find(|event| !event.is_test && subscription.wants_type(&event.labels.event_type)))
     })?;
     // The URL as it is shown, or the code would be a way to read a secret one.
-    render(visit, None, trial::run(visit, event, &endpoint.profile.url, typed_variables(&visit.form)?)?)
+    let outcome = trial::run(visit, event, &endpoint.profile.url, typed_variables(&visit.form)?)?;
+    render(visit, None, Some(outcome))
 }
 
 fn save(visit: &Visit) -> Result<Response> {
@@ -82,7 +83,7 @@ fn save(visit: &Visit) -> Result<Response> {
     Ok(done(url_of(&endpoint), sentence))
 }
 
-fn render(visit: &Visit, error: Option<&Error>, outcome: Markup) -> Result<Response> {
+fn render(visit: &Visit, error: Option<&Error>, outcome: Option<Markup>) -> Result<Response> {
     let (app, endpoint) = visit.read(|db, scope| Ok((scope.app(db)?, scope.endpoint(db)?)))?;
     let edit = stored(&endpoint)?;
     let value = |name| edit.value(&visit.form, name);
@@ -106,7 +107,7 @@ fn render(visit: &Visit, error: Option<&Error>, outcome: Markup) -> Result<Respo
                     button formaction="/console/connectors/edit" name="draft" value="yes" { "Offer as a connector" }
                 }
             }
-            div.stack { (outcome) }
+            (trial::column(outcome))
         }
     };
     page(visit, "Transformation", "Apps", Width::Wide, content)

@@ -71,6 +71,12 @@ fn request(output: Output, published: &Payload) -> Markup {
     }
 }
 
+/// Beside the form. There is no `outcome` until the code has been tried.
+pub fn column(outcome: Option<Markup>) -> Markup {
+    let untried = || html! { section.card { (widgets::empty("Not tried yet", "Try it shows what would be sent for a real event.", html! {})) } };
+    html! { div.stack { (outcome.unwrap_or_else(untried)) } }
+}
+
 /// Above a form whose trial or save failed.
 pub fn refusal(visit: &Visit, error: Option<&Error>) -> Markup {
     if is_asked_for(visit) { widgets::refusal(error) } else { widgets::form_refusal(error) }

@@ -114,7 +114,7 @@ fn offer(visit: &Visit, db: &Db, endpoint: &Endpoint, error: Option<&Error>) -> 
 fn count_and_button(endpoint: &Endpoint, count: u64, is_all: bool) -> Markup {
     let back = |label| html! { a.button href=(endpoint_url(endpoint, "")) { (label) } };
     if count == 0 && is_all {
-        let text = "Every event in this range was delivered or is on its way.";
+        let text = "Every event in this range was delivered, is on its way, or was not meant to be sent.";
         return html! { div.body { (empty("Nothing was missed", text, back("Back to the endpoint"))) } };
     }
     html! {

@@ -99,8 +99,12 @@ fn filters(visit: &Visit, endpoint: &Endpoint, is_filtered: bool) -> Markup {
 }
 
 fn row(visit: &Visit, db: &Db, endpoint: &Endpoint, delivery: &Delivery) -> Result<Markup> {
-    let href = url(visit, format_args!("/deliveries/{}", delivery.id));
     let event = &delivery.event;
+    // A scheduled delivery is replaced when its time comes, so a link to it would not last.
+    let href = match event.labels.scheduled_for(visit.now) {
+        Some(_) => url(visit, format_args!("/events/{}", event.id)),
+        None => url(visit, format_args!("/deliveries/{}", delivery.id)),
+    };
     let standing = Standing::of(visit, db, endpoint, delivery)?;
     Ok(html! {
         tr {

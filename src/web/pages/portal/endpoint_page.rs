@@ -183,7 +183,7 @@ fn details(visit: &Visit, endpoint: &Endpoint, destination: &Destination) -> Mar
                         None => "None",
                     }
                     @if visit.can_change() {
-                        " " a href=(endpoint_url(endpoint, "/filter")) {
+                        " · " a href=(endpoint_url(endpoint, "/filter")) {
                             @if profile.options.filter.is_some() { "Change the filter" } @else { "Add a filter" }
                         }
                     }
