@@ -47,8 +47,9 @@ impl Db {
     }
 
     /// In any app, newest first: by id, by uid, by a part of the URL, or by the address of whoever added it.
+    /// Unless it finds enough, it reads every endpoint.
     pub fn search_endpoints(&self, text: &str, limit: usize) -> Result<Vec<Endpoint>> {
-        let sql = "SELECT id FROM endpoint WHERE state <> 'deleted' AND app_id > 0
+        let sql = "SELECT id FROM endpoint WHERE state <> 'deleted' AND +app_id > 0
                      AND (id = ?2 OR ?1 IN (uid, source_id) OR instr(lower(url), lower(?1))
                           OR instr(?1, '@') AND fold_case(options ->> 'created_by') = fold_case(?1))
                    ORDER BY id DESC LIMIT ?3";
