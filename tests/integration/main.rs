@@ -21,6 +21,7 @@ mod edits;
 mod failing;
 mod faults;
 mod filters;
+mod forms;
 mod front_door;
 mod isolation;
 mod leaks;

@@ -73,7 +73,9 @@ pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
             a.button href=(endpoint_url(&endpoint, "/edit")) { "Edit" }
         }
     };
-    let title = html! { (endpoint.profile.url) (destination.mark()) " " (endpoint_badge(&endpoint)) };
+    // A poller's address is long, and stands in its command.
+    let name = if endpoint.is_poller() { destination.label() } else { &endpoint.profile.url };
+    let title = html! { (name) @if !endpoint.is_poller() { (destination.mark()) } " " (endpoint_badge(&endpoint)) };
     let content = html! {
         div.stack #standing data-live {
             (heading(Some((&url(visit, ""), "Endpoints")), title, &endpoint.profile.options.description, actions))
@@ -84,7 +86,7 @@ pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
         div.columns { (overview) (details(visit, &endpoint, &destination)) }
         (log)
     };
-    page(visit, &endpoint.profile.url, "Endpoints", Width::Wide, content)
+    page(visit, name, "Endpoints", Width::Wide, content)
 }
 
 /// At an ordered endpoint, the event that the others wait for.
