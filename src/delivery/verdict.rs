@@ -48,7 +48,9 @@ pub fn judge(
             Some(failure.with_detail("It refused a new OAuth token too. Check the scopes and the audience."))
         }
         (Some(failure), _) if failure.reason == FailureReason::Redirect => Some(match &reply.location {
-            Some(location) => failure.with_detail(format!("Its Location was {}", shown(location, endpoint, &secrets))),
+            Some(location) => {
+                failure.with_detail(format!("It gave {} as its Location.", shown(location, endpoint, &secrets)))
+            }
             None => failure,
         }),
         (None, _) if reply.body.len() > MAX_REPLY_BYTES => Some(FailureReason::ReplyTooLarge.into()),

@@ -49,7 +49,7 @@ def test_an_attempt_shows_its_url_and_where_it_was_redirected(start_redial, rece
     redial.call("PATCH", path, {"url": f"{receiver.url}/new"})
     open_endpoint(page, redial, path)
     press(page, "order.paid")
-    for words in [f"Sent to {receiver.url}/old", "Its Location was https://new.test/hooks?…"]:
+    for words in [f"Sent to {receiver.url}/old", "It gave https://new.test/hooks?… as its Location"]:
         expect(page.locator("#attempts")).to_contain_text(words)
 
 
