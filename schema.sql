@@ -282,9 +282,12 @@ CREATE INDEX mail_due ON mail (due_at_ms) WHERE due_at_ms IS NOT NULL;
 CREATE TABLE api_key (
   id INTEGER PRIMARY KEY,
   name TEXT NOT NULL,
-  role TEXT NOT NULL, -- admin or publish
+  role TEXT NOT NULL,
   digest BLOB NOT NULL UNIQUE, -- SHA-256 of the key
-  from_file INTEGER NOT NULL   -- the key in admin.key
+  from_file INTEGER NOT NULL,  -- the key in admin.key
+  apps TEXT,                   -- JSON array of the only app ids that it reaches; NULL for all
+  expires_at_ms INTEGER,
+  last_used_at_ms INTEGER      -- written by a chore, so it lags
 ) STRICT;
 
 -- A portal link (app_id) or a sign-in to the console (key_id).
@@ -296,11 +299,34 @@ CREATE TABLE session (
   label TEXT, -- the operator's sessionId
   user_email TEXT,
   expires_at_ms INTEGER NOT NULL,
+  opener_id INTEGER REFERENCES api_key ON DELETE CASCADE, -- the key that opened this portal from the console
   CHECK ((app_id IS NULL) <> (key_id IS NULL))
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX session_by_opener ON session (opener_id);
 CREATE INDEX session_by_app ON session (app_id);
 CREATE INDEX session_by_key ON session (key_id);
 CREATE INDEX session_by_expiry ON session (expires_at_ms);
+
+-- What was done with a key or in the console. It outlives what it names, so it holds public ids, as text.
+CREATE TABLE audit (
+  id INTEGER PRIMARY KEY,
+  type TEXT NOT NULL,
+  actor TEXT NOT NULL,
+  app_id TEXT,
+  app_uid TEXT,
+  endpoint_id TEXT,
+  detail TEXT NOT NULL
+) STRICT;
+
+-- One row while credentials are encrypted: nothing, sealed, by which a wrong key is known before it is used.
+CREATE TABLE sealing (key_check BLOB NOT NULL) STRICT;
+
+-- When to look at a payload that is to go before its event does.
+CREATE TABLE payload_expiry (
+  event_id INTEGER PRIMARY KEY REFERENCES event ON DELETE CASCADE,
+  due_at_ms INTEGER NOT NULL
+) STRICT;
+CREATE INDEX payload_expiry_due ON payload_expiry (due_at_ms);
 
 -- Spans in which all sending was on hold. They count towards no turn-off or expiry.
 CREATE TABLE hold (

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use tokio::sync::Notify;
 
 use crate::actions::status::DISPATCHER_SILENCE_LIMIT;
-use crate::actions::{Engine, access, pollers};
+use crate::actions::{Engine, keys, pollers};
 use crate::chores::{
     Pass, Timer, expiry::Expiry, mail, mail_transport, monitor::Monitor, poll, schedule, settle, sweeper::Sweeper,
     tasks::Tasks,
@@ -28,6 +28,9 @@ use crate::web::{Site, gate};
 
 /// After this long without progress the process gives up, so that systemd can start a fresh one.
 const STALL_LIMIT: Duration = MINUTE;
+
+/// How far a key's stored last use may be behind after a crash.
+const KEY_USE_LAG: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 
 type Timers = [Timer; Chore::COUNT];
 
@@ -145,7 +148,7 @@ impl Server {
         keys.reload(store)?;
         if !keys.find(admin_key).is_some_and(|key| key.from_file) {
             let digest = digest(admin_key);
-            store.write(move |tx| access::adopt_file_key(tx, digest))?;
+            store.write(move |tx| keys::adopt_file_key(tx, digest))?;
             keys.reload(store)?;
         }
         Ok(())
@@ -174,12 +177,17 @@ impl Server {
             Ok(Pass::Done)
         })?;
         let mut expiry = Expiry::default();
-        let mut sweeper = Sweeper::default();
+        let mut sweeper = Sweeper::keeping_audit_for(config.keep_audit);
         let mut tasks = Tasks::default();
         self.every(poll, Chore::Expiry, move |engine, now| expiry.run_once(&engine.store, &engine.config, now))?;
-        self.every(MINUTE.min(keep / 4), Chore::Sweep, move |engine, now| sweeper.run_once(&engine.store, keep, now))?;
+        self.every(MINUTE.min(keep.min(config.keep_audit) / 4), Chore::Sweep, move |engine, now| {
+            sweeper.run_once(&engine.store, keep, now)
+        })?;
         self.every(MINUTE, Chore::Tasks, move |engine, _| tasks.run_once(&engine.store))?;
-        self.every(MINUTE, Chore::Settle, |engine, _| settle::run_once(&engine.store))?;
+        self.every(MINUTE, Chore::Settle, |engine, _| {
+            let pass = settle::run_once(&engine.store)?;
+            engine.keys.save_uses(&engine.store, KEY_USE_LAG).map(|()| pass)
+        })?;
         self.every(MINUTE, Chore::Schedule, |engine, now| schedule::run_once(&engine.store, now))?;
         let mut monitor = Monitor::default();
         self.every(poll.min(MINUTE), Chore::Monitor, move |engine, now| {
@@ -279,6 +287,9 @@ impl Drop for Server {
             self.handlers.0.iter().for_each(|_| listener.release_one());
         }
         self.handlers.join();
+        if !self.writer.0.is_empty() {
+            self.engine.keys.save_uses(&self.engine.store, Duration::ZERO).ok();
+        }
         self.engine.store.close();
         self.writer.join();
     }

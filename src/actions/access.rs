@@ -1,52 +1,28 @@
-//! Keys, portal links and sign-ins.
+//! Who is calling: portal links and sign-ins, and the record of who saw a secret.
 
-use std::collections::HashMap;
 use std::time::Duration;
-
-use parking_lot::{Mutex, RwLock};
 
 use super::Engine;
 use crate::config::Config;
-use crate::domain::access::{self, ApiKey, Caller, PortalGrant, Role, TokenDigest};
-use crate::domain::error::{Error, Result};
-use crate::domain::ids::{AppId, KeyId};
-use crate::domain::names;
-use crate::domain::time::HOUR;
-use crate::store::{Store, Tx};
+use crate::domain::access::{self, ApiKey, Caller, PortalGrant, Role};
+use crate::domain::audit::{AuditFilter, AuditType};
+use crate::domain::endpoint::Endpoint;
+use crate::domain::error::Result;
+use crate::domain::ids::AppId;
+use crate::domain::page::{MAX_LIMIT, PageRequest, Span};
+use crate::domain::time::{HOUR, MINUTE};
+use crate::store::{Bulk, Tx};
 
 pub const MIN_LINK_LIFE: Duration = HOUR;
 pub const MAX_LINK_LIFE: Duration = Duration::from_secs(7 * 24 * HOUR.as_secs());
 pub const CONSOLE_SESSION_LIFE: Duration = Duration::from_secs(12 * HOUR.as_secs());
 
-/// All API keys, in memory so that publishing reads nothing to check one.
-#[derive(Default)]
-pub struct Keys {
-    by_digest: RwLock<HashMap<TokenDigest, ApiKey>>,
-    /// Keeps an older snapshot from overwriting a newer one.
-    reloading: Mutex<()>,
-}
-
-impl Keys {
-    /// Call it after every change to the keys, before answering.
-    pub fn reload(&self, store: &Store) -> Result<()> {
-        let _turn = self.reloading.lock();
-        let keys = store.read(|db| db.api_keys())?;
-        *self.by_digest.write() = keys.into_iter().map(|key| (key.digest, key)).collect();
-        Ok(())
-    }
-
-    pub fn find(&self, token: &str) -> Option<ApiKey> {
-        self.by_digest.read().get(&access::digest(token)).cloned()
-    }
-
-    pub fn by_id(&self, id: KeyId) -> Option<ApiKey> {
-        self.by_digest.read().values().find(|key| key.id == id).cloned()
-    }
-}
+/// A customer who looks again within this time is not recorded again, or they could fill the log.
+const REPEATED_REVEAL: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 
 pub fn authenticate(engine: &Engine, token: &str) -> Result<Option<Caller>> {
     if let Some(key) = engine.keys.find(token) {
-        return Ok(Some(Caller::Operator(key)));
+        return Ok(engine.keys.admit(key, engine.clock.now()).map(Caller::Operator));
     }
     Ok(portal_grant(engine, token)?.map(Caller::Customer))
 }
@@ -58,47 +34,36 @@ pub fn portal_grant(engine: &Engine, token: &str) -> Result<Option<PortalGrant>>
     engine.store.read(|db| db.portal_grant(&access::digest(token), engine.clock.now()))
 }
 
-/// The key and its token, which is never seen again.
-pub fn create_key(tx: &mut Tx, name: &str, role: Role) -> Result<(ApiKey, String)> {
-    if name.trim().is_empty() {
-        return Err(Error::invalid("name", "Give the key a name."));
+/// Comes first, so that no secret is shown unrecorded.
+pub fn record_reveal(engine: &Engine, caller: &Caller, endpoint: &Endpoint, what: &'static str) -> Result<()> {
+    let actor = caller.actor();
+    if caller.audited_actor().is_none() {
+        let recent = AuditFilter {
+            types: Some(vec![AuditType::SecretRevealed.to_string()]),
+            actor: Some(actor.clone()),
+            app: Some(endpoint.app_id.to_string()),
+            span: Span { since: Some(engine.clock.now() - REPEATED_REVEAL), until: None },
+        };
+        let entries = engine.store.read_briefly(|db| db.audit_log(&recent, &PageRequest::newest(MAX_LIMIT)))?.rows;
+        if entries.iter().any(|entry| entry.endpoint_id == Some(endpoint.public_id())) {
+            return Ok(());
+        }
     }
-    names::check_length("name", name, 100)?;
-    let token = access::new_token(access::KEY_PREFIX);
-    let key = ApiKey {
-        id: KeyId(tx.mint_rowid()),
-        name: name.trim().into(),
-        role,
-        digest: access::digest(&token),
-        from_file: false,
-    };
-    tx.insert_key(&key)?;
-    Ok((key, token))
-}
-
-pub fn revoke_key(tx: &mut Tx, id: &str) -> Result<()> {
-    let key = tx.api_keys()?.into_iter().find(|key| id.parse() == Ok(key.id)).ok_or_else(|| Error::not_found("key"))?;
-    if key.from_file {
-        return Err(Error::conflict(
-            "This is the key in admin.key. To replace it, delete that file and restart Redial.",
-        ));
-    }
-    tx.delete_key(key.id)
-}
-
-/// Makes the token in `admin.key` an admin key, in place of whichever that file held before.
-pub fn adopt_file_key(tx: &mut Tx, digest: TokenDigest) -> Result<()> {
-    for key in tx.api_keys()?.into_iter().filter(|key| key.from_file || key.digest == digest) {
-        tx.delete_key(key.id)?;
-    }
-    let id = KeyId(tx.mint_rowid());
-    tx.insert_key(&ApiKey { id, name: "admin.key".into(), role: Role::Admin, digest, from_file: true })
+    let (app_id, endpoint_id) = (endpoint.app_id, endpoint.id);
+    engine.store.write(move |tx| {
+        tx.audited_actor = Some(actor);
+        tx.audit_in(app_id, Some(endpoint_id), AuditType::SecretRevealed, what)
+    })
 }
 
 /// The link's token.
 pub fn grant_portal(tx: &mut Tx, grant: &PortalGrant) -> Result<String> {
     let token = access::new_token(access::PORTAL_TOKEN_PREFIX);
     tx.insert_portal_grant(&access::digest(&token), grant)?;
+    let whose =
+        if grant.opener.is_some() { "the console" } else { grant.user_email.as_deref().unwrap_or("a customer") };
+    let detail = format!("for {whose}{}", if grant.read_only { ", read-only" } else { "" });
+    tx.audit_in(grant.app_id, None, AuditType::LinkCreated, &detail)?;
     Ok(token)
 }
 
@@ -110,16 +75,21 @@ pub fn portal_url(config: &Config, app_id: AppId, token: &str) -> String {
     config.link_base() + &portal_path(app_id, token)
 }
 
-/// The token for the console's cookie, if `key` is an admin key.
+/// The token for the console's cookie, if `key` is an admin or a support key.
 pub fn sign_in(engine: &Engine, key: &str) -> Result<Option<String>> {
-    let Some(key) = engine.keys.find(key.trim()).filter(|key| key.role == Role::Admin) else { return Ok(None) };
+    let key = engine.keys.find(key.trim()).filter(|key| matches!(key.role, Role::Admin | Role::Support));
+    let Some(key) = key.and_then(|key| engine.keys.admit(key, engine.clock.now())) else { return Ok(None) };
+    let key_id = key.id;
     let token = access::new_token(access::CONSOLE_TOKEN_PREFIX);
     let digest = access::digest(&token);
-    engine.store.write(move |tx| tx.insert_console_session(&digest, key.id, tx.now + CONSOLE_SESSION_LIFE))?;
+    engine.write_for(&Caller::Operator(key), Bulk::Ordinary, move |tx| {
+        tx.audit(AuditType::SignedIn, "")?;
+        tx.insert_console_session(&digest, key_id, tx.now + CONSOLE_SESSION_LIFE)
+    })?;
     Ok(Some(token))
 }
 
 pub fn console_key(engine: &Engine, token: &str) -> Result<Option<ApiKey>> {
     let key_id = engine.store.read(|db| db.console_key(&access::digest(token), engine.clock.now()))?;
-    Ok(key_id.and_then(|id| engine.keys.by_id(id)))
+    Ok(key_id.and_then(|id| engine.keys.admit(engine.keys.by_id(id)?, engine.clock.now())))
 }

@@ -1,7 +1,9 @@
 //! Creating, changing and deleting apps.
 
+use crate::domain::access::Caller;
 use crate::domain::activity::ActivityType;
 use crate::domain::app::{App, AppProfile};
+use crate::domain::audit::AuditType;
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::AppId;
 use crate::lifecycle::endpoints;
@@ -21,6 +23,7 @@ pub fn create_with_id(tx: &mut Tx, source_id: Option<String>, profile: AppProfil
         updated_at: tx.now,
     };
     tx.save_app(&app)?;
+    tx.audit_in(app.id, None, AuditType::AppCreated, &app.profile.name)?;
     Ok(app)
 }
 
@@ -49,8 +52,27 @@ pub fn find_or_create(tx: &mut Tx, name: &str, profile: Option<&AppProfile>) -> 
     }
 }
 
+/// As `find_or_create`, among the apps that the caller reaches.
+pub fn reach_or_create(tx: &mut Tx, caller: &Caller, name: &str, profile: Option<&AppProfile>) -> Result<Option<App>> {
+    let profile = profile.filter(|_| caller.only_apps().is_none());
+    Ok(find_or_create(tx, name, profile)?.filter(|app| caller.may_see(app.id)))
+}
+
+/// Names only: metadata may hold anything.
+fn changed_fields(old: &AppProfile, new: &AppProfile) -> Vec<&'static str> {
+    let changes = [
+        ("name", old.name != new.name),
+        ("uid", old.uid != new.uid),
+        ("throttleRate", old.throttle_per_s != new.throttle_per_s),
+        ("metadata", old.metadata != new.metadata),
+        ("adminEmails", old.admin_emails != new.admin_emails),
+    ];
+    changes.into_iter().filter_map(|(field, has_changed)| has_changed.then_some(field)).collect()
+}
+
 pub fn update(tx: &mut Tx, mut app: App, profile: AppProfile, actor: &str) -> Result<App> {
     let profile = profile.checked()?;
+    let changed = changed_fields(&app.profile, &profile);
     if profile.api_access != app.profile.api_access {
         if profile.api_access {
             // What has been held too long stays expired, whether or not the chore has come to it yet.
@@ -62,6 +84,9 @@ pub fn update(tx: &mut Tx, mut app: App, profile: AppProfile, actor: &str) -> Re
     }
     (app.profile, app.updated_at) = (profile, tx.now);
     tx.save_app(&app)?;
+    if !changed.is_empty() {
+        tx.audit_in(app.id, None, AuditType::AppUpdated, &changed.join(", "))?;
+    }
     Ok(app)
 }
 
@@ -69,5 +94,6 @@ pub fn delete(tx: &mut Tx, app: &App) -> Result<()> {
     for mut endpoint in tx.endpoints_of(app.id)? {
         endpoints::delete(tx, &mut endpoint, None)?;
     }
+    tx.audit_in(app.id, None, AuditType::AppDeleted, &app.profile.name)?;
     tx.mark_app_deleted(app.id)
 }

@@ -2,6 +2,7 @@
 
 use super::endpoints::Draft;
 use crate::domain::address;
+use crate::domain::audit::AuditType;
 use crate::domain::connector::{Connector, ConnectorProfile};
 use crate::domain::endpoint::{Endpoint, EndpointKind};
 use crate::domain::error::{Error, Result};
@@ -30,6 +31,7 @@ pub fn create(tx: &mut Tx, uid: Option<String>, profile: ConnectorProfile) -> Re
         updated_at: tx.now,
         code_updated_at: tx.now,
     };
+    audit(tx, AuditType::ConnectorCreated, &connector)?;
     tx.save_connector(&connector).map(|()| connector)
 }
 
@@ -46,15 +48,20 @@ pub fn update(tx: &mut Tx, stored: Connector, profile: ConnectorProfile) -> Resu
         ));
     }
     alerts::set_in(tx, Alert::TransformationFailed, None)?;
+    audit(tx, AuditType::ConnectorUpdated, &connector)?;
     tx.save_connector(&connector).map(|()| connector)
 }
 
 pub fn delete(tx: &mut Tx, connector: &Connector) -> Result<()> {
     refuse_if_built_in(connector)?;
     match tx.endpoints_using(connector.id)?.len() {
-        0 => tx.delete_connector(connector.id),
+        0 => tx.delete_connector(connector.id).and_then(|()| audit(tx, AuditType::ConnectorDeleted, connector)),
         users => Err(Error::conflict(format!("It is in use by {}.", counted(users as u64, "endpoint")))),
     }
+}
+
+fn audit(tx: &mut Tx, kind: AuditType, connector: &Connector) -> Result<()> {
+    tx.audit(kind, &format!("{} ({})", connector.profile.name, connector.id))
 }
 
 fn refuse_if_built_in(connector: &Connector) -> Result<()> {

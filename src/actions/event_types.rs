@@ -1,5 +1,6 @@
 //! Changing the catalogue of event types.
 
+use crate::domain::audit::AuditType;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::EventType;
 use crate::store::{Db, Tx};
@@ -8,7 +9,13 @@ pub fn save(tx: &mut Tx, mut entry: EventType) -> Result<EventType> {
     entry.check()?;
     entry.updated_at = tx.now;
     tx.save_event_type(&entry)?;
+    tx.audit(AuditType::EventTypeSaved, &format!("{}{}", entry.name, if entry.archived { ", archived" } else { "" }))?;
     Ok(entry)
+}
+
+pub fn delete(tx: &mut Tx, name: &str) -> Result<()> {
+    tx.delete_event_type(name)?;
+    tx.audit(AuditType::EventTypeDeleted, name)
 }
 
 /// An archived type of that name is revived.

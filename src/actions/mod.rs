@@ -10,6 +10,7 @@ pub mod event_types;
 pub mod export;
 pub mod expunge;
 pub mod import;
+pub mod keys;
 pub mod order;
 pub mod pollers;
 pub mod publish;
@@ -20,7 +21,7 @@ pub mod transformations;
 
 use std::sync::Arc;
 
-use self::access::Keys;
+use self::keys::Keys;
 use self::status::LastProbe;
 use crate::chores::backups::Backups;
 use crate::clock::Clock;
@@ -28,8 +29,10 @@ use crate::config::Config;
 use crate::delivery::WorkQueue;
 use crate::delivery::dns::Resolver;
 use crate::delivery::scripts::Scripts;
+use crate::domain::access::Caller;
+use crate::domain::error::Result;
 use crate::metrics::Metrics;
-use crate::store::Store;
+use crate::store::{Bulk, Store, Tx};
 
 /// The running parts that a request can reach.
 pub struct Engine {
@@ -45,4 +48,20 @@ pub struct Engine {
     pub last_probe: LastProbe,
     /// Also in the data directory, so that a command can tell whether a URL leads to this server.
     pub run_id: String,
+}
+
+impl Engine {
+    /// The way to any change but publishing, so that the audit log misses none.
+    pub fn write_for<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        bulk: Bulk,
+        change: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let actor = caller.audited_actor();
+        self.store.write_as(bulk, move |tx| {
+            tx.audited_actor = actor;
+            change(tx)
+        })
+    }
 }

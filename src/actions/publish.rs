@@ -80,11 +80,12 @@ pub fn publish(
     let prepared: Vec<_> = events.iter().map(prepare).collect();
     let events = Arc::new(events);
     let to_store = events.clone();
+    let its_caller = caller.clone();
     let (receipt, is_repeat) = engine.store.write_as(bulk_of(&events), move |tx| {
         let mut is_repeat = true;
         let receipt = tx.once(key.as_ref(), |tx| {
             is_repeat = false;
-            let mut receipt = store_all(tx, &to_store, &prepared, mode)?;
+            let mut receipt = store_all(tx, &its_caller, &to_store, &prepared, mode)?;
             receipt.extend(digest.iter().flatten());
             Ok(receipt)
         })?;
@@ -146,15 +147,14 @@ fn digest_of(events: &[Incoming]) -> BatchDigest {
     std::array::from_fn(|index| hash[index])
 }
 
-fn store_all(tx: &mut Tx, events: &[Incoming], prepared: &[Prepared], mode: Mode) -> Result<Vec<u8>> {
+fn store_all(tx: &mut Tx, caller: &Caller, events: &[Incoming], prepared: &[Prepared], mode: Mode) -> Result<Vec<u8>> {
     tx.require_storage()?;
     let mut receipt = Vec::with_capacity(events.len() * ENTRY_BYTES);
     for (index, event) in events.iter().enumerate() {
         let (id, fate) = match mode {
-            Mode::Batch => {
-                store(tx, event, &prepared[index]).map_err(|error| error.within(&["events", &index.to_string()]))?
-            }
-            Mode::Single => match store(tx, event, &prepared[index])? {
+            Mode::Batch => store(tx, caller, event, &prepared[index])
+                .map_err(|error| error.within(&["events", &index.to_string()]))?,
+            Mode::Single => match store(tx, caller, event, &prepared[index])? {
                 (_, Fate::UnknownApp) => return Err(Error::not_found("app")),
                 (_, Fate::AccessOff) => return Err(Error::api_access_off()),
                 (id, Fate::Duplicate) => {
@@ -168,10 +168,10 @@ fn store_all(tx: &mut Tx, events: &[Incoming], prepared: &[Prepared], mode: Mode
     Ok(receipt)
 }
 
-fn store(tx: &mut Tx, event: &Incoming, prepared: &Prepared) -> Result<(EventId, Fate)> {
+fn store(tx: &mut Tx, caller: &Caller, event: &Incoming, prepared: &Prepared) -> Result<(EventId, Fate)> {
     event.labels.check_schedule(tx.now, tx.config.expiry.retention)?;
-    let find_app = |tx: &mut Tx| apps::find_or_create(tx, &event.app, event.application.as_ref());
-    let Some(audience) = tx.audience(&event.app, find_app)? else {
+    let find_app = |tx: &mut Tx| apps::reach_or_create(tx, caller, &event.app, event.application.as_ref());
+    let Some(audience) = tx.audience(&event.app, find_app)?.filter(|audience| caller.may_see(audience.app_id)) else {
         return Ok((tx.mint_event_id(), Fate::UnknownApp));
     };
     if !audience.api_access {

@@ -7,11 +7,13 @@ use parking_lot::Mutex;
 use super::Engine;
 use crate::chores::{backups, monitor};
 use crate::delivery::PoolStats;
+use crate::domain::access::Caller;
+use crate::domain::audit::AuditType;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::notice::Alert;
 use crate::domain::tally::Tally;
 use crate::domain::time::Time;
-use crate::store::{DiskUse, MailStatus};
+use crate::store::{Bulk, DiskUse, MailStatus};
 
 /// It turns every second even when idle.
 pub const DISPATCHER_SILENCE_LIMIT: Duration = Duration::from_secs(5);
@@ -86,8 +88,11 @@ pub fn status(engine: &Engine) -> Result<Status> {
     })
 }
 
-pub fn set_hold(engine: &Engine, on_hold: bool, actor: &str) -> Result<()> {
-    engine.store.write(move |tx| tx.set_hold(on_hold))?;
-    tracing::info!(actor, "{}", if on_hold { "sending is on hold" } else { "sending has resumed" });
+pub fn set_hold(engine: &Engine, on_hold: bool, caller: &Caller) -> Result<()> {
+    engine.write_for(caller, Bulk::Ordinary, move |tx| {
+        tx.audit(if on_hold { AuditType::Held } else { AuditType::Resumed }, "")?;
+        tx.set_hold(on_hold)
+    })?;
+    tracing::info!(actor = caller.actor(), "{}", if on_hold { "sending is on hold" } else { "sending has resumed" });
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::Engine;
+use crate::domain::audit::AuditType;
 use crate::domain::delivery::{Attempt, Lane};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{Error, ErrorKind, Result};
@@ -18,7 +19,7 @@ const RECHECK: Duration = Duration::from_millis(500);
 
 pub fn start(tx: &mut Tx, endpoint: &Endpoint) -> Result<DeliveryId> {
     let payload = Payload::json(
-        &json!({ "type": TEST_EVENT_TYPE, "test": true, "endpointId": endpoint.id, "timestamp": tx.now }),
+        &json!({ "type": TEST_EVENT_TYPE, "test": true, "endpointId": endpoint.public_id(), "timestamp": tx.now }),
     );
     start_with(tx, endpoint, TEST_EVENT_TYPE, &payload).map(|(_, delivery_id)| delivery_id)
 }
@@ -39,6 +40,7 @@ pub fn start_with(
     }
     tx.require_storage()?;
     tx.note_test(endpoint.id)?;
+    tx.audit_in(endpoint.app_id, Some(endpoint.id), AuditType::EndpointTested, event_type)?;
     let labels = Labels::of_type(event_type);
     let event = Event {
         id: tx.mint_event_id(),

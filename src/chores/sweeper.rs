@@ -22,6 +22,8 @@ const REPLY_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub struct Sweeper {
+    /// `None` keeps it for good.
+    keep_audit: Option<Duration>,
     /// Events before this rowid were deleted in this round, or wait for an open delivery.
     next_rowid: i64,
     events_stored_seen: u64,
@@ -31,6 +33,9 @@ pub struct Sweeper {
 }
 
 impl Sweeper {
+    pub fn keeping_audit_for(keep: Duration) -> Sweeper {
+        Sweeper { keep_audit: Some(keep), ..Sweeper::default() }
+    }
     pub fn run_once(&mut self, store: &Store, keep: Duration, now: Time) -> Result<Pass> {
         // Deleting reuses pages, which in a damaged file may be another table's.
         if store.damage.is_known() {
@@ -40,6 +45,7 @@ impl Sweeper {
         let cutoffs = Cutoffs {
             history: now - keep,
             tallies: now - keep.max(DAY),
+            audit: self.keep_audit.map_or(Time::EPOCH, |keep| now - keep),
             mail: now - MAIL_KEEP,
             replay_uses: now - HOUR,
             now,

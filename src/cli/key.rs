@@ -6,16 +6,31 @@ use serde_json::json;
 use super::client::{Client, encoded};
 use super::options::Options;
 use super::output::cell;
+use crate::clock::{Clock, SystemClock};
 use crate::domain::access::Role;
+use crate::domain::time::Time;
+
+fn time_or_span(text: &str) -> Result<Time, String> {
+    let from_now = crate::config::duration(text.trim()).map(|span| SystemClock.now() + span);
+    from_now.or_else(|as_span| {
+        text.parse().map_err(|as_time: String| format!("as a time, {as_time}; as a span, {as_span}"))
+    })
+}
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Create a key and print it. It cannot be shown again
     Create {
         name: String,
-        /// admin, or publish for a key that can only publish and read metrics
+        /// admin; manage, for a backend; support, to read, test and replay; publish; or metrics
         #[arg(long, default_value = "publish")]
         role: Role,
+        /// Limit it to this app; repeat it for several
+        #[arg(long = "app", value_name = "APP", value_delimiter = ',')]
+        apps: Option<Vec<String>>,
+        /// When it stops working: 2026-01-31T09:30Z, or a span from now such as 90d
+        #[arg(long, value_name = "WHEN", value_parser = time_or_span)]
+        expires: Option<Time>,
     },
     /// List keys
     List,
@@ -29,12 +44,21 @@ pub enum Command {
 pub fn run(command: Command, options: &Options) -> Result<()> {
     let client = Client::from_options(options)?;
     match command {
-        Command::Create { name, role } => {
-            let key = client.post("/admin/key", &json!({ "name": name, "role": role }))?;
+        Command::Create { name, role, apps, expires } => {
+            let key = client
+                .post("/admin/key", &json!({ "name": name, "role": role, "apps": apps, "expiresAt": expires }))?;
             options.say(&key, cell(&key["key"]))
         }
         Command::List => {
-            let columns = [("ID", "id"), ("NAME", "name"), ("ROLE", "role"), ("CREATED", "createdAt")];
+            let columns = [
+                ("ID", "id"),
+                ("NAME", "name"),
+                ("ROLE", "role"),
+                ("ONLY APPS", "apps"),
+                ("CREATED", "createdAt"),
+                ("EXPIRES", "expiresAt"),
+                ("LAST USED", "lastUsedAt"),
+            ];
             options.show_list(&client.list("/admin/key")?, &columns, "No keys.")
         }
         Command::Revoke { key } => {

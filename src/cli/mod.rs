@@ -2,6 +2,7 @@
 
 mod activity;
 mod app;
+mod audit;
 mod backup;
 mod catch_up;
 mod client;
@@ -85,6 +86,8 @@ enum Command {
     /// Manage API keys
     #[command(subcommand)]
     Key(key::Command),
+    /// Show what was done with keys and in the console
+    Audit(audit::Args),
     /// Bring in apps and endpoints from a CSV file, an export, or a Svix-compatible API
     Import(import::Args),
     /// Print all that is configured, as JSON Lines
@@ -145,6 +148,7 @@ fn run(command: Command, options: &Options) -> Result<()> {
         Command::CatchUp(args) => catch_up::run(args, options),
         Command::Portal(args) => portal::run(args, options),
         Command::Key(command) => key::run(command, options),
+        Command::Audit(args) => audit::run(args, options),
         Command::Import(args) => import::run(args, options),
         Command::Export(args) => export::run(args, options),
         Command::Hold => status::set_hold(true, options),

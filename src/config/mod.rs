@@ -45,6 +45,7 @@ pub struct Config {
     pub failing: FailingRules,
     pub limits: Limits,
     pub keep_unsubscribed: bool,
+    pub keep_audit: Duration,
     pub network: NetworkConfig,
     pub mail: MailConfig,
     pub portal: PortalConfig,
@@ -160,6 +161,7 @@ impl Config {
                 retention: s.one("retention.keep", "30d", positive_duration)?,
             },
             keep_unsubscribed: s.one("retention.keep_unsubscribed", "false", flag)?,
+            keep_audit: s.one("retention.keep_audit", "365d", positive_duration)?,
             headers: HeaderRules {
                 user_agent: s.one("headers.user_agent", &format!("Redial/{VERSION}"), header_value)?,
                 id: s.list("headers.id", "", header_name)?,

@@ -33,7 +33,7 @@ pub fn fingerprint(bytes: &[u8]) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(bytes)[..BYTES])
 }
 
-word_enum!(Role { Admin = "admin", Publish = "publish" });
+word_enum!(Role { Admin = "admin", Manage = "manage", Support = "support", Publish = "publish", Metrics = "metrics" });
 
 #[derive(Clone, Debug)]
 pub struct ApiKey {
@@ -42,6 +42,24 @@ pub struct ApiKey {
     pub role: Role,
     pub digest: TokenDigest,
     pub from_file: bool,
+    /// The only apps that it reaches.
+    pub apps: Option<Vec<AppId>>,
+    pub expires_at: Option<Time>,
+    pub last_used_at: Option<Time>,
+}
+
+impl ApiKey {
+    pub fn has_expired(&self, now: Time) -> bool {
+        self.expires_at.is_some_and(|end| end <= now)
+    }
+
+    pub fn actor(&self) -> String {
+        actor_of_key(&self.name)
+    }
+}
+
+pub fn actor_of_key(name: &str) -> String {
+    format!("{OPERATOR} ({name})")
 }
 
 /// What a portal link allows.
@@ -53,6 +71,8 @@ pub struct PortalGrant {
     pub label: Option<String>,
     pub user_email: Option<String>,
     pub expires_at: Time,
+    /// The id and name of the key that opened it from the console.
+    pub opener: Option<(KeyId, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,7 +85,8 @@ impl Caller {
     /// The name in the activity log.
     pub fn actor(&self) -> String {
         match self {
-            Caller::Operator(key) => format!("{OPERATOR} ({})", key.name),
+            Caller::Operator(key) => key.actor(),
+            Caller::Customer(PortalGrant { opener: Some((_, name)), .. }) => actor_of_key(name),
             Caller::Customer(grant) if grant.label.as_deref() == Some(CONSOLE_LINK_LABEL) => {
                 format!("{OPERATOR} (console)")
             }
@@ -77,14 +98,28 @@ impl Caller {
         matches!(self, Caller::Operator(_))
     }
 
-    pub fn may_see(&self, app_id: AppId) -> bool {
+    /// The actor in the audit log, which is not about what customers do.
+    pub fn audited_actor(&self) -> Option<String> {
+        (!matches!(self, Caller::Customer(PortalGrant { opener: None, .. }))).then(|| self.actor())
+    }
+
+    /// `None` if it reaches them all.
+    pub fn only_apps(&self) -> Option<&[AppId]> {
         match self {
-            Caller::Operator(_) => true,
-            Caller::Customer(grant) => grant.app_id == app_id,
+            Caller::Operator(key) => key.apps.as_deref(),
+            Caller::Customer(grant) => Some(std::slice::from_ref(&grant.app_id)),
         }
     }
 
+    pub fn may_see(&self, app_id: AppId) -> bool {
+        self.only_apps().is_none_or(|apps| apps.contains(&app_id))
+    }
+
+    /// Then it sees no secret either.
     pub fn is_read_only(&self) -> bool {
-        matches!(self, Caller::Customer(grant) if grant.read_only)
+        match self {
+            Caller::Operator(key) => key.role == Role::Support,
+            Caller::Customer(grant) => grant.read_only,
+        }
     }
 }

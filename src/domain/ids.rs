@@ -134,6 +134,7 @@ ids!(
     AttemptId = "atmpt_",
     TaskId = "qtask_",
     ActivityId = "act_",
+    AuditId = "aud_",
     KeyId = "key_",
     ConnectorId = "conn_",
     Bookmark = "pos_"

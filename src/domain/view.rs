@@ -12,7 +12,8 @@ use super::event::Payload;
 use super::headers::is_sensitive;
 use super::masking;
 use super::oauth::{OAuth, is_secret_param};
-use super::transformation::Transformed;
+use super::rights::Access;
+use super::transformation::{Transformed, Variables};
 
 /// A record less what one caller may not see. Only this module makes one, so an answer that takes it cannot leak.
 pub struct Seen<Record>(Record);
@@ -76,10 +77,19 @@ impl Caller {
 
     /// A customer picks a connector, and has no business with its code.
     pub fn view_connector(&self, mut connector: Connector) -> Seen<Connector> {
-        if !self.is_operator() {
+        if !self.has(Access::Oversee) {
             connector.profile.code.clear();
         }
         Seen(connector)
+    }
+
+    /// Whoever may not write the code sees only the names.
+    pub fn view_variables(&self, endpoint: &Endpoint) -> Variables {
+        let mut variables = endpoint.credentials.variables.clone();
+        if !self.has(Access::Admin) {
+            variables.values_mut().for_each(|value| *value = masking::MASK.into());
+        }
+        variables
     }
 
     pub fn view_activity(&self, mut entry: Activity) -> Seen<Activity> {

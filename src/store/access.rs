@@ -1,6 +1,6 @@
 //! API keys, portal links and console sign-ins.
 
-use super::columns::Json;
+use super::columns::{Columns, Json};
 use super::db::{Db, Tx};
 use crate::domain::access::{ApiKey, PortalGrant, TokenDigest};
 use crate::domain::error::Result;
@@ -9,18 +9,31 @@ use crate::domain::time::Time;
 
 impl Db {
     pub fn api_keys(&self) -> Result<Vec<ApiKey>> {
-        self.all("SELECT id, name, role, digest, from_file FROM api_key ORDER BY id", [], |row| {
-            let (id, name, role, digest, from_file) = row.try_into()?;
-            Ok(ApiKey { id, name, role, digest, from_file })
+        let sql =
+            "SELECT id, name, role, digest, from_file, apps, expires_at_ms, last_used_at_ms FROM api_key ORDER BY id";
+        self.all(sql, [], |row| {
+            let c = &mut Columns::of(row);
+            Ok(ApiKey {
+                id: c.take()?,
+                name: c.take()?,
+                role: c.take()?,
+                digest: c.take()?,
+                from_file: c.take()?,
+                apps: c.json::<Option<Vec<i64>>>()?.map(|rowids| rowids.into_iter().map(AppId).collect()),
+                expires_at: c.take()?,
+                last_used_at: c.take()?,
+            })
         })
     }
 
     pub fn portal_grant(&self, digest: &TokenDigest, now: Time) -> Result<Option<PortalGrant>> {
-        let sql = "SELECT app_id, read_only, label, user_email, expires_at_ms FROM session
-                   WHERE digest = ? AND app_id IS NOT NULL AND expires_at_ms > ?";
+        let sql = "SELECT app_id, read_only, label, user_email, s.expires_at_ms, k.id, k.name
+                   FROM session s LEFT JOIN api_key k ON k.id = opener_id
+                   WHERE s.digest = ?1 AND app_id IS NOT NULL AND s.expires_at_ms > ?2
+                     AND (k.expires_at_ms IS NULL OR k.expires_at_ms > ?2)";
         self.first(sql, (digest, now), |row| {
-            let (app_id, read_only, label, user_email, expires_at) = row.try_into()?;
-            Ok(PortalGrant { app_id, read_only, label, user_email, expires_at })
+            let (app_id, read_only, label, user_email, expires_at, key_id, key_name) = row.try_into()?;
+            Ok(PortalGrant { app_id, read_only, label, user_email, expires_at, opener: Option::zip(key_id, key_name) })
         })
     }
 
@@ -33,8 +46,14 @@ impl Db {
 
 impl Tx<'_> {
     pub fn insert_key(&self, key: &ApiKey) -> Result<()> {
-        let sql = "INSERT INTO api_key (id, name, role, digest, from_file) VALUES (?, ?, ?, ?, ?)";
-        self.run(sql, (key.id, &key.name, key.role, key.digest, key.from_file)).map(drop)
+        let sql =
+            "INSERT INTO api_key (id, name, role, digest, from_file, apps, expires_at_ms) VALUES (?, ?, ?, ?, ?, ?, ?)";
+        let apps = key.apps.as_ref().map(|apps| apps.iter().map(|id| id.0).collect::<Vec<_>>());
+        self.run(sql, (key.id, &key.name, key.role, key.digest, key.from_file, Json(apps), key.expires_at)).map(drop)
+    }
+
+    pub fn note_key_use(&self, id: KeyId, at: Time) -> Result<()> {
+        self.run("UPDATE api_key SET last_used_at_ms = ? WHERE id = ?", (at, id)).map(drop)
     }
 
     /// Its sign-ins end with it.
@@ -43,10 +62,14 @@ impl Tx<'_> {
     }
 
     pub fn insert_portal_grant(&self, digest: &TokenDigest, grant: &PortalGrant) -> Result<()> {
-        let sql = "INSERT INTO session (digest, app_id, read_only, label, user_email, expires_at_ms)
-                   VALUES (?, ?, ?, ?, ?, ?)";
-        self.run(sql, (digest, grant.app_id, grant.read_only, &grant.label, &grant.user_email, grant.expires_at))
-            .map(drop)
+        let sql = "INSERT INTO session (digest, app_id, read_only, label, user_email, expires_at_ms, opener_id)
+                   VALUES (?, ?, ?, ?, ?, ?, ?)";
+        let opener_id = grant.opener.as_ref().map(|(id, _)| id);
+        self.run(
+            sql,
+            (digest, grant.app_id, grant.read_only, &grant.label, &grant.user_email, grant.expires_at, opener_id),
+        )
+        .map(drop)
     }
 
     pub fn insert_console_session(&self, digest: &TokenDigest, key_id: KeyId, expires_at: Time) -> Result<()> {

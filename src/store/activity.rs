@@ -2,6 +2,7 @@
 
 use super::db::{Db, Tx, order_and_limit};
 use crate::domain::activity::{Activity, ActivityType};
+use crate::domain::audit::without_url_paths;
 use crate::domain::error::Result;
 use crate::domain::ids::{AppId, EndpointId};
 use crate::domain::page::{Page, PageRequest, Span};
@@ -36,6 +37,7 @@ impl Tx<'_> {
         actor: &str,
         detail: &str,
     ) -> Result<()> {
+        self.audit_in(app_id, endpoint_id, kind, &without_url_paths(detail))?;
         let id = self.mint_rowid();
         let sql = "INSERT INTO activity (id, app_id, type, actor, endpoint_id, detail) VALUES (?, ?, ?, ?, ?, ?)";
         self.run(sql, (id, app_id, kind, actor, endpoint_id, detail)).map(drop)

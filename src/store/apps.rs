@@ -57,12 +57,21 @@ impl Db {
 
     /// `search` is part of a name, a uid or an admin's address.
     pub fn apps(&self, search: Option<&str>, page: &PageRequest) -> Result<Page<App>> {
+        self.apps_among(None, search, page)
+    }
+
+    pub fn apps_among(&self, only: Option<&[AppId]>, search: Option<&str>, page: &PageRequest) -> Result<Page<App>> {
+        let only = Json(only.map(|apps| apps.iter().map(|id| id.0).collect::<Vec<_>>()));
         let (low, high) = page.rowids(Span::ALL);
         let sql = select_apps!(
-            "id BETWEEN ?1 AND ?2
+            "id BETWEEN ?1 AND ?2 AND (?4 IS NULL OR id IN (SELECT value FROM json_each(?4)))
              AND (?3 IS NULL OR instr(fold_case(concat_ws(' ', name, uid, source_id, admin_emails)), fold_case(?3)))"
         );
-        Ok(page.page(self.all(&format!("{sql} {}", order_and_limit(page, "id")), (low.max(1), high, search), app)?))
+        Ok(page.page(self.all(
+            &format!("{sql} {}", order_and_limit(page, "id")),
+            (low.max(1), high, search, only),
+            app,
+        )?))
     }
 
     /// Those with an `expired_through` that no open delivery falls under any more.

@@ -47,7 +47,7 @@ macro_rules! word_columns {
     )+};
 }
 
-integer_columns!(Time, Seq, AppId, EndpointId, DeliveryId, AttemptId, TaskId, ActivityId, ConnectorId, KeyId);
+integer_columns!(Time, Seq, AppId, EndpointId, DeliveryId, AttemptId, TaskId, ActivityId, AuditId, ConnectorId, KeyId);
 word_columns!(EndpointState, DeliveryState, ActivityType, TaskKind, TaskStatus, Role, Alert);
 
 impl ToSql for Lane {

@@ -100,6 +100,8 @@ pub struct Tx<'a> {
     pub now: Time,
     pub config: &'a Config,
     pub effects: Effects,
+    /// Whom the audit log names for what this command does.
+    pub audited_actor: Option<String>,
     pub(super) db: &'a Db,
     pub(super) rowids: &'a mut RowidMint,
     pub(super) sequence: &'a mut Sequence,

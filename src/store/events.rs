@@ -135,8 +135,19 @@ impl Db {
     }
 
     pub(super) fn newest_rowid(&self) -> Result<i64> {
-        let tables =
-            ["app", "endpoint", "event", "delivery", "attempt", "task", "activity", "mail", "replay_use", "hold"];
+        let tables = [
+            "app",
+            "endpoint",
+            "event",
+            "delivery",
+            "attempt",
+            "task",
+            "activity",
+            "mail",
+            "replay_use",
+            "hold",
+            "audit",
+        ];
         let newest = |table| self.value::<i64>(&format!("SELECT coalesce(max(id), 0) FROM {table}"), []);
         tables.into_iter().try_fold(0, |rowid, table| Ok(newest(table)?.max(rowid)))
     }

@@ -5,6 +5,7 @@ mod activity;
 mod apps;
 mod attempts;
 mod audiences;
+mod audit;
 pub mod backup;
 mod columns;
 mod connectors;

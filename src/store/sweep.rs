@@ -15,6 +15,7 @@ pub struct Cutoffs {
     /// Events, and the logs about them.
     pub history: Time,
     pub tallies: Time,
+    pub audit: Time,
     pub mail: Time,
     pub replay_uses: Time,
     /// Sessions and receipts carry their own end.
@@ -30,8 +31,8 @@ macro_rules! event_bytes {
 }
 
 /// For each table but `event`: its name, its primary key, which rows are stale given ?1, and ?1.
-fn stale_rows(cutoffs: Cutoffs) -> [(&'static str, &'static str, &'static str, i64); 10] {
-    let Cutoffs { history, tallies, mail, replay_uses, now } = cutoffs;
+fn stale_rows(cutoffs: Cutoffs) -> [(&'static str, &'static str, &'static str, i64); 11] {
+    let Cutoffs { history, tallies, audit, mail, replay_uses, now } = cutoffs;
     let old_rowids = first_rowid_at(history);
     let unused_endpoint = "state = 'deleted' AND updated_at_ms < ?1
         AND NOT EXISTS (SELECT 1 FROM delivery INDEXED BY delivery_by_endpoint WHERE endpoint_id = endpoint.id)";
@@ -41,6 +42,7 @@ fn stale_rows(cutoffs: Cutoffs) -> [(&'static str, &'static str, &'static str, i
     [
         ("receipt", "period, digest", "period < ?1", now.periods(receipt::LIFETIME) - 1),
         ("activity", "id", "id < ?1", old_rowids),
+        ("audit", "id", "id < ?1", first_rowid_at(audit)),
         ("task", "id", "id < ?1 AND status <> 'running'", old_rowids),
         ("replay_use", "id", "id < ?1", first_rowid_at(replay_uses)),
         ("mail", "id", "id < ?1", first_rowid_at(mail)),

@@ -54,18 +54,19 @@ impl Db {
 
     pub fn tasks(
         &self,
-        app_id: Option<AppId>,
+        only_apps: Option<&[AppId]>,
         status: Option<TaskStatus>,
         kinds: &[TaskKind],
         page: &PageRequest,
     ) -> Result<Page<Task>> {
         let (low, high) = page.rowids(Span::ALL);
         let select = select_tasks!(
-            "id BETWEEN ?1 AND ?2 AND (?3 IS NULL OR app_id = ?3) AND (?4 IS NULL OR status = ?4)
+            "id BETWEEN ?1 AND ?2 AND (?3 IS NULL OR app_id IN (SELECT value FROM json_each(?3))) AND (?4 IS NULL OR status = ?4)
              AND kind IN (SELECT value FROM json_each(?5))"
         );
         let sql = format!("{select} {}", order_and_limit(page, "id"));
-        Ok(page.page(self.all(&sql, (low, high, app_id, status, Json(kinds)), task)?))
+        let only_apps = Json(only_apps.map(|apps| apps.iter().map(|id| id.0).collect::<Vec<_>>()));
+        Ok(page.page(self.all(&sql, (low, high, only_apps, status, Json(kinds)), task)?))
     }
 
     /// When the app made its `n`th latest replay, if that was after `after`.

@@ -44,7 +44,11 @@ impl Scope {
     /// To a customer, what belongs to another is not found, whatever else is wrong with the request.
     pub fn require_visible(&self, db: &Db) -> Result<()> {
         match self.params.get("endpoint") {
-            _ if self.caller.is_operator() => Ok(()),
+            _ if self.caller.is_operator()
+                && (self.caller.only_apps().is_none() || self.params.get("app").is_none()) =>
+            {
+                Ok(())
+            }
             Some(name) if name.starts_with(EndpointId::PREFIX) => self.endpoint(db).map(drop),
             _ => self.app(db).map(drop),
         }

@@ -72,6 +72,8 @@ fn no_cookie_reaches_beyond_its_rights_and_no_other_origin_can_post() {
     let impostor = Browser { api: redial.api.clone(), cookie: full.cookie.replace("redial_portal", "redial_console") };
     let url = receiver.url("/");
     let form = [("url", url.as_str()), ("name", "n"), ("to", "hold")];
+    // A customer's first look at a secret goes into the audit log.
+    full.get(&mine.fill("/portal/{app}/endpoints/{endpoint}/secret"));
     let database = redial.home.database();
     let version = data_version(&database);
 

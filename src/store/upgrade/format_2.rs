@@ -29,6 +29,7 @@ pub const STEPS: &[Step] = &[
         Ok(db.0.execute_batch("ALTER TABLE mail ADD COLUMN given_up INTEGER NOT NULL DEFAULT 0")?)
     }),
     ("sorting unheard types by app", keep_unheard_types_by_app),
+    ("making room for narrow keys, the audit log and encryption", add_trust),
     ("starting the sequence", start_sequence),
 ];
 
@@ -143,6 +144,31 @@ fn keep_unheard_types_by_app(db: &Db) -> Result<()> {
          INSERT INTO unheard_type SELECT last_app_id, type, 1, NULL, last_at_ms FROM old_unheard_type;
          DROP TABLE old_unheard_type;
          CREATE INDEX unheard_type_by_time ON unheard_type (last_at_ms)",
+    )?)
+}
+
+fn add_trust(db: &Db) -> Result<()> {
+    Ok(db.0.execute_batch(
+        "ALTER TABLE api_key ADD COLUMN apps TEXT;
+         ALTER TABLE api_key ADD COLUMN expires_at_ms INTEGER;
+         ALTER TABLE api_key ADD COLUMN last_used_at_ms INTEGER;
+         ALTER TABLE session ADD COLUMN opener_id INTEGER REFERENCES api_key ON DELETE CASCADE;
+         CREATE INDEX session_by_opener ON session (opener_id);
+         CREATE TABLE audit (
+             id INTEGER PRIMARY KEY,
+             type TEXT NOT NULL,
+             actor TEXT NOT NULL,
+             app_id TEXT,
+             app_uid TEXT,
+             endpoint_id TEXT,
+             detail TEXT NOT NULL
+         ) STRICT;
+         CREATE TABLE sealing (key_check BLOB NOT NULL) STRICT;
+         CREATE TABLE payload_expiry (
+             event_id INTEGER PRIMARY KEY REFERENCES event ON DELETE CASCADE,
+             due_at_ms INTEGER NOT NULL
+         ) STRICT;
+         CREATE INDEX payload_expiry_due ON payload_expiry (due_at_ms)",
     )?)
 }
 

@@ -182,6 +182,7 @@ impl WriterThread {
                 now: self.clock.now(),
                 config: &self.config,
                 effects: Effects::default(),
+                audited_actor: None,
                 rowids: &mut self.rowids,
                 sequence: &mut self.sequence,
                 audiences: &self.shared.audiences,

@@ -1,17 +1,16 @@
 //! The operator's own routes, and health.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::call::Call;
-use super::list;
-use crate::actions::{Engine, access, status};
+use crate::actions::{Engine, status};
 use crate::config::VERSION;
-use crate::domain::access::{ApiKey, Role};
+use crate::domain::audit::AuditType;
 use crate::domain::error::{Error, ErrorKind, Result};
-use crate::domain::ids::KeyId;
+
 use crate::domain::notice::Alert;
-use crate::domain::page::Page;
+
 use crate::domain::tally::Tally;
 use crate::domain::time::Time;
 use crate::web::http::Response;
@@ -66,30 +65,6 @@ pub struct BackupOut {
     path: String,
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub struct KeyIn {
-    name: String,
-    role: Role,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct KeyOut {
-    id: KeyId,
-    name: String,
-    role: Role,
-    created_at: Time,
-    /// Only when it is created.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    key: Option<String>,
-}
-
-impl From<ApiKey> for KeyOut {
-    fn from(ApiKey { id, name, role, .. }: ApiKey) -> KeyOut {
-        KeyOut { id, name, role, created_at: id.created_at(), key: None }
-    }
-}
-
 pub fn health(engine: &Engine) -> Result<Response> {
     status::health(engine)?;
     Response::json(200, &HealthOut { status: "ok", saturated: engine.work.pool_stats().is_saturated })
@@ -130,40 +105,21 @@ pub fn status(call: &Call) -> Result<Response> {
 }
 
 pub fn hold(call: &Call) -> Result<Response> {
-    status::set_hold(call.engine, true, &call.scope.actor()).map(|()| Response::empty(204))
+    status::set_hold(call.engine, true, &call.scope.caller).map(|()| Response::empty(204))
 }
 
 pub fn resume(call: &Call) -> Result<Response> {
-    status::set_hold(call.engine, false, &call.scope.actor()).map(|()| Response::empty(204))
+    status::set_hold(call.engine, false, &call.scope.caller).map(|()| Response::empty(204))
 }
 
 pub fn backup(call: &Call) -> Result<Response> {
+    // A backup must be possible when nothing can be written.
+    if let Err(error) = call.write_once(|tx, _| tx.audit(AuditType::BackupTaken, "").map(|()| Vec::new())) {
+        tracing::warn!(%error, actor = call.scope.actor(), "a backup goes unrecorded in the audit log");
+    }
     let Engine { backups, store, config, clock, work, .. } = call.engine;
     let path = backups.take(store, config, clock.now(), &|| !work.is_stopping());
     let path = path
         .map_err(|error| Error::new(ErrorKind::Conflict, "backup_failed", format!("The backup failed: {error:#}.")))?;
     Response::json(201, &BackupOut { path: path.display().to_string() })
-}
-
-pub fn list_keys(call: &Call) -> Result<Response> {
-    list::respond(
-        Page { rows: call.read(|db, _| db.api_keys())?, done: true },
-        |key| key.id,
-        |key| Ok(KeyOut::from(key)),
-    )
-}
-
-pub fn create_key(call: &Call) -> Result<Response> {
-    let body: KeyIn = call.body()?;
-    let response = call.commit(move |tx, _| {
-        let (key, token) = access::create_key(tx, &body.name, body.role)?;
-        Response::json(201, &KeyOut { key: Some(token), ..key.into() })
-    })?;
-    call.engine.keys.reload(&call.engine.store).map(|()| response)
-}
-
-pub fn revoke_key(call: &Call) -> Result<Response> {
-    let response = call.commit(|tx, scope| access::revoke_key(tx, scope.param("key")).map(|()| Response::empty(204)));
-    // Also after a 404, which may be the repeat of a request whose reload failed.
-    call.engine.keys.reload(&call.engine.store).and(response)
 }

@@ -16,7 +16,7 @@ use crate::domain::ids::ActivityId;
 use crate::domain::names::Metadata;
 use crate::domain::time::Time;
 use crate::domain::view::Seen;
-use crate::store::Db;
+use crate::store::{Db, Tx};
 use crate::web::http::Response;
 use crate::web::scope::Scope;
 
@@ -156,7 +156,7 @@ pub fn list(call: &Call) -> Result<Response> {
     }
     let page = call.query().page(false)?;
     list::respond(
-        call.read(|db, _| db.apps(call.query().text("search"), &page))?,
+        call.read(|db, _| db.apps_among(call.scope.caller.only_apps(), call.query().text("search"), &page))?,
         |app| app.id,
         |app| Ok(AppOut::from(call.scope.caller.view_app(app))),
     )
@@ -177,16 +177,25 @@ pub fn get(call: &Call) -> Result<Response> {
     reply(&call.scope, 200, call.read(|db, scope| scope.app(db))?)
 }
 
+fn update(tx: &mut Tx, scope: &Scope, app: App, profile: AppProfile) -> Result<Response> {
+    // It could take the uid of a customer to come, and with it their events.
+    if scope.caller.only_apps().is_some() && profile.uid != app.profile.uid {
+        return Err(Error::forbidden("A key that is limited to some apps cannot change a uid."));
+    }
+    reply(scope, 200, apps::update(tx, app, profile, &scope.actor())?)
+}
+
 pub fn put(call: &Call) -> Result<Response> {
     let body: AppIn = call.body()?;
-    call.commit(|tx, scope| match tx.find_app(scope.param("app"))? {
+    call.commit(|tx, scope| match tx.find_app(scope.param("app"))?.filter(|app| scope.caller.may_see(app.id)) {
         Some(app) => {
             let origin = Origin::of(body.updated_at.as_ref(), app.updated_at);
             let mut profile = body.replacing(app.profile.clone(), origin)?;
             // The same PUT made twice must find the app again.
             profile.uid = profile.uid.or(app.profile.uid.clone().filter(|uid| uid == scope.param("app")));
-            reply(scope, 200, apps::update(tx, app, profile, &scope.actor())?)
+            update(tx, scope, app, profile)
         }
+        None if scope.caller.only_apps().is_some() => Err(Error::not_found("app")),
         None => reply(scope, 201, apps::create_as(tx, scope.param("app"), body.into_profile()?)?),
     })
 }
@@ -207,7 +216,7 @@ pub fn patch(call: &Call) -> Result<Response> {
         apply(&mut profile.metadata, body.metadata.map(Option::unwrap_or_default));
         apply(&mut profile.admin_emails, body.admin_emails.map(Option::unwrap_or_default));
         apply(&mut profile.api_access, body.api_access);
-        reply(scope, 200, apps::update(tx, app, profile, &scope.actor())?)
+        update(tx, scope, app, profile)
     })
 }
 

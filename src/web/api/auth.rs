@@ -11,6 +11,7 @@ use super::call::Call;
 use crate::actions::access::{self, MAX_LINK_LIFE, MIN_LINK_LIFE};
 use crate::actions::apps;
 use crate::domain::access::{PortalGrant, digest};
+use crate::domain::audit::AuditType;
 use crate::domain::error::{Error, Result};
 use crate::domain::names;
 use crate::web::http::Response;
@@ -67,10 +68,16 @@ pub fn portal_access(call: &Call) -> Result<Response> {
     let user_email = body.user_email.map(|email| names::clean_email("userEmail", &email)).transpose()?;
     let application = body.application.map(AppIn::into_nested_profile).transpose()?;
     call.commit(move |tx, scope| {
-        let app = apps::find_or_create(tx, scope.param("app"), application.as_ref())?
+        let app = apps::reach_or_create(tx, &scope.caller, scope.param("app"), application.as_ref())?
             .ok_or_else(|| Error::not_found("app"))?;
-        let grant =
-            PortalGrant { app_id: app.id, read_only, label: body.session_id, user_email, expires_at: tx.now + life };
+        let grant = PortalGrant {
+            app_id: app.id,
+            read_only,
+            label: body.session_id,
+            user_email,
+            expires_at: tx.now + life,
+            opener: None,
+        };
         let token = access::grant_portal(tx, &grant)?;
         Response::json(200, &PortalAccessOut { url: access::portal_url(tx.config, app.id, &token), token })
     })
@@ -91,6 +98,8 @@ pub fn expire_all(call: &Call) -> Result<Response> {
             body.session_ids.filter(|ids| !ids.is_empty()),
             tx.now + Duration::from_secs(body.expiry.unwrap_or(0).into()),
         );
-        tx.expire_portal_grants(scope.app(tx)?.id, labels.as_deref(), at).map(|()| Response::empty(204))
+        let app_id = scope.app(tx)?.id;
+        tx.audit_in(app_id, None, AuditType::LinksExpired, if labels.is_some() { "some" } else { "all" })?;
+        tx.expire_portal_grants(app_id, labels.as_deref(), at).map(|()| Response::empty(204))
     })
 }

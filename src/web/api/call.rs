@@ -6,7 +6,7 @@ use super::body;
 use crate::actions::Engine;
 use crate::domain::error::Result;
 use crate::domain::receipt::IdempotencyKey;
-use crate::store::{Db, Tx};
+use crate::store::{Bulk, Db, Tx};
 use crate::web::http::{Request, Response};
 use crate::web::query::Query;
 use crate::web::scope::Scope;
@@ -43,7 +43,8 @@ impl<'a> Call<'a> {
         change: impl FnOnce(&mut Tx, &Scope) -> Result<Vec<u8>> + Send + 'static,
     ) -> Result<Vec<u8>> {
         let (key, scope) = (self.idempotency_key(), self.scope.clone());
-        self.engine.store.write(move |tx| tx.once(key.as_ref(), |tx| change(tx, &scope)))
+        self.engine
+            .write_for(&self.scope.caller, Bulk::Ordinary, move |tx| tx.once(key.as_ref(), |tx| change(tx, &scope)))
     }
 
     /// As `write_once`, with the whole response as the receipt.

@@ -329,6 +329,6 @@ pub fn attempt(call: &Call) -> Result<Response> {
 pub fn expunge_reply(call: &Call) -> Result<Response> {
     call.commit(|tx, scope| {
         let attempt = tx.attempt(scope.event(tx)?.id, scope.param("attempt"))?;
-        expunge::reply(tx, attempt.id).map(|()| Response::empty(204))
+        expunge::reply(tx, attempt.event.app_id, attempt.id).map(|()| Response::empty(204))
     })
 }

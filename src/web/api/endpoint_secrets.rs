@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
+use crate::actions::access::record_reveal;
 use crate::actions::endpoints::{self, Draft};
 use crate::domain::access::Caller;
 use crate::domain::error::{Error, Result};
@@ -99,7 +100,9 @@ impl HeadersPatch {
 }
 
 pub fn get_secret(call: &Call) -> Result<Response> {
-    Response::json(200, &SecretOut::of(&call.read(|db, scope| scope.endpoint(db))?.credentials.secrets.current))
+    let endpoint = call.read(|db, scope| scope.endpoint(db))?;
+    record_reveal(call.engine, &call.scope.caller, &endpoint, "the signing secret")?;
+    Response::json(200, &SecretOut::of(&endpoint.credentials.secrets.current))
 }
 
 pub fn rotate(call: &Call) -> Result<Response> {

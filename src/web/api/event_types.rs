@@ -185,7 +185,7 @@ pub fn delete(call: &Call) -> Result<Response> {
     call.commit(move |tx, scope| {
         let entry = tx.event_type(scope.param("name"))?;
         if expunge {
-            tx.delete_event_type(&entry.name)?;
+            event_types::delete(tx, &entry.name)?;
         } else {
             event_types::save(tx, EventType { archived: true, ..entry })?;
         }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod apps;
+mod audit;
 mod auth;
 mod body;
 mod call;
@@ -13,6 +14,7 @@ mod endpoint_secrets;
 mod endpoints;
 mod event_types;
 mod events;
+mod keys;
 mod list;
 mod metrics;
 mod openapi;
@@ -31,14 +33,14 @@ mod transformations;
 mod two_names;
 
 use self::call::Call;
-use self::route::{Access, Handler, Route};
+use self::route::{Handler, Route};
 use self::sdk::SdkVersion;
 use super::class::{Class, Demand};
 use super::http::{Request, Response, bearer_token};
 use super::router::{Params, Router};
 use super::scope::Scope;
 use crate::actions::{Engine, access};
-use crate::domain::access::{Caller, POLLER_TOKEN_PREFIX, Role};
+use crate::domain::access::POLLER_TOKEN_PREFIX;
 use crate::domain::error::{Error, Result};
 
 pub struct Api {
@@ -82,7 +84,7 @@ impl Api {
             access::authenticate(engine, token)?
         };
         let caller = caller.ok_or_else(|| Error::unauthenticated("The token is unknown, revoked or expired."))?;
-        permit(&caller, access)?;
+        caller.require(access)?;
         let call = Call { engine, request, token, scope: Scope { caller, params } };
         // A refused publish is a lost event, so there a misspelt field stays ignored.
         if let Some(schema) = route.body.filter(|_| !matches!(route.class, Class::Publish | Class::Batch))
@@ -91,18 +93,5 @@ impl Api {
             return call.read(|db, scope| scope.require_visible(db)).and(Err(misspelt));
         }
         handler(&call)
-    }
-}
-
-fn permit(caller: &Caller, access: Access) -> Result<()> {
-    match (caller, access) {
-        (_, Access::Anyone) => Ok(()),
-        (Caller::Operator(key), _) if key.role == Role::Admin || access == Access::Publish => Ok(()),
-        (Caller::Operator(_), _) => Err(Error::forbidden("This key can only publish.")),
-        (Caller::Customer(grant), Access::Manage) if grant.read_only => {
-            Err(Error::forbidden("This portal token is read-only."))
-        }
-        (Caller::Customer(_), Access::Read | Access::Manage) => Ok(()),
-        (Caller::Customer(_), _) => Err(Error::forbidden("A portal token cannot do this.")),
     }
 }

@@ -4,7 +4,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use super::route::{Access, Handler, Route};
+use super::route::{Handler, Route};
 use super::tasks::TaskType;
 use crate::config::VERSION;
 use crate::domain::delivery::DeliveryState;
@@ -77,13 +77,7 @@ fn operation(route: &Route, requests: &mut SchemaGenerator, replies: &mut Schema
         json!({ "operationId": id, "summary": route.summary, "parameters": parameters, "responses": responses });
     if let Handler::Guarded(access, _) = route.handler {
         operation["security"] = json!([{ "bearer": [] }]);
-        operation["description"] = json!(match access {
-            Access::Admin => "Takes an admin key.",
-            Access::Publish => "Takes an admin key or a publish key.",
-            Access::Read => "Takes an admin key or a portal token.",
-            Access::Manage => "Takes an admin key, or a portal token that is not read-only.",
-            Access::Anyone => "Takes any token.",
-        });
+        operation["description"] = access.in_words().into();
     }
     if let Some(Value::String(description)) = operation.get_mut("description").filter(|_| route.takes_poller_token) {
         *description += " The poller's own token works too.";

@@ -9,6 +9,7 @@ use super::call::Call;
 use super::events::{MAX_PAGE_PAYLOAD_BYTES, MessageOut};
 use crate::actions::{Engine, pollers};
 use crate::domain::access::{Caller, PortalGrant};
+use crate::domain::audit::AuditType;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Labels;
 use crate::domain::ids::{EndpointId, KeyId, Seq};
@@ -75,7 +76,14 @@ fn given_place(call: &Call, poller_id: EndpointId) -> Result<Option<Seq>> {
 pub fn caller_with_token(engine: &Engine, token: &str, polled: Option<&Params>) -> Result<Option<Caller>> {
     let Some((app_id, poller_id)) = pollers::authenticate(engine, token)? else { return Ok(None) };
     let params = polled.ok_or_else(|| Error::forbidden("This token can only poll."))?.clone();
-    let grant = PortalGrant { app_id, read_only: false, label: None, user_email: None, expires_at: Time(i64::MAX) };
+    let grant = PortalGrant {
+        app_id,
+        read_only: false,
+        label: None,
+        user_email: None,
+        expires_at: Time(i64::MAX),
+        opener: None,
+    };
     let scope = Scope { caller: Caller::Customer(grant), params };
     let is_its_own = engine.store.read(|db| scope.endpoint(db))?.id == poller_id;
     if is_its_own { Ok(Some(scope.caller)) } else { Err(Error::not_found("poller")) }
@@ -151,6 +159,7 @@ pub fn seek(call: &Call) -> Result<Response> {
         let poller_id = readable_poller(tx, scope)?;
         let place = tx.feed_place_at(poller_id, after)?;
         pollers::move_consumer(tx, poller_id, scope.param("consumer"), place)?;
+        tx.audit_in(scope.app(tx)?.id, Some(poller_id), AuditType::ConsumerMoved, scope.param("consumer"))?;
         Response::json(200, &SeekOut { iterator: iterator(poller_id, place) })
     })
 }

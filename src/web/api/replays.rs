@@ -16,6 +16,7 @@ use crate::domain::delivery::{Status, StatusClass};
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::DeliveryId;
 use crate::domain::names;
+use crate::domain::rights::Access;
 use crate::domain::task::{Selection, TaskKind};
 use crate::domain::time::Time;
 use crate::web::http::Response;
@@ -151,8 +152,8 @@ pub fn send_example(call: &Call) -> Result<Response> {
         let (endpoint, entry) = (scope.endpoint(tx)?, tx.event_type(&body.event_type)?);
         let payload = match (&body.payload, entry.examples("1").into_iter().nth(body.example_index.unwrap_or(0))) {
             // A customer must not get the operator's signature on content of their own.
-            (Some(_), _) if !scope.caller.is_operator() => {
-                return Err(Error::forbidden("A portal token can only send the catalogue's examples."));
+            (Some(_), _) if !scope.caller.has(Access::Publish) => {
+                return Err(Error::forbidden("Whoever cannot publish can only send the catalogue's examples."));
             }
             (Some(json), _) => json_payload(json, tx.config)?,
             (None, Some(example)) => example,

@@ -6,21 +6,9 @@ use super::call::Call;
 use super::sdk::SdkVersion;
 use crate::actions::Engine;
 use crate::domain::error::Result;
+use crate::domain::rights::Access;
 use crate::web::class::Class;
 use crate::web::http::Response;
-
-/// An admin key may do everything. This says who else may.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Access {
-    Admin,
-    Publish,
-    /// Any portal token, for its own app.
-    Read,
-    /// A portal token that is not read-only, for its own app.
-    Manage,
-    /// Any valid token.
-    Anyone,
-}
 
 #[derive(Clone, Copy)]
 pub enum Handler {

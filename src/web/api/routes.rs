@@ -4,14 +4,16 @@ use serde_json::Value;
 
 use super::call::Call;
 use super::list::List;
-use super::route::Access::{Admin, Anyone, Manage, Publish, Read};
-use super::route::{Access, Handler, Route};
+use super::route::{Handler, Route};
 use super::sdk::SdkVersion;
 use super::{
-    admin, apps, auth, deliveries, endpoint_connection, endpoint_secrets, endpoints, event_types, events, metrics,
-    openapi, order, publish, replays, tasks, transfer,
+    admin, apps, audit, auth, deliveries, endpoint_connection, endpoint_secrets, endpoints, event_types, events, keys,
+    metrics, openapi, order, publish, replays, tasks, transfer,
 };
 use crate::domain::error::Result;
+use crate::domain::rights::Access::{
+    self, Admin, Anyone, Backend, Manage, Metrics, Oversee, Provision, Publish, Read, Replay, Survey,
+};
 use crate::web::class::Class;
 use crate::web::http::Response;
 
@@ -29,8 +31,8 @@ fn under(base: &str, target: &'static str, handler: Handler, summary: &'static s
 }
 
 pub fn all() -> Vec<Route> {
-    let customers = endpoint_routes("/app/{app}/endpoint", Read, Manage, SdkVersion::READS_ROTATED_SECRET);
-    let operational = endpoint_routes("/operational-webhook/endpoint", Admin, Admin, SdkVersion::BEYOND_ALL);
+    let customers = endpoint_routes("/app/{app}/endpoint", [Read, Replay, Manage], SdkVersion::READS_ROTATED_SECRET);
+    let operational = endpoint_routes("/operational-webhook/endpoint", [Oversee, Admin, Admin], SdkVersion::BEYOND_ALL);
     [
         app_routes(),
         customers,
@@ -51,26 +53,26 @@ pub fn all() -> Vec<Route> {
 fn app_routes() -> Vec<Route> {
     use apps::*;
     vec![
-        route("GET /app", Admin, list, "List apps").query(PAGE).query("order search").gives::<List<AppOut>>(200),
-        route("POST /app", Admin, create, "Create an app")
+        route("GET /app", Survey, list, "List apps").query(PAGE).query("order search").gives::<List<AppOut>>(200),
+        route("POST /app", Provision, create, "Create an app")
             .query("get_if_exists").takes::<AppIn>().gives::<AppOut>(201).gives::<AppOut>(200),
         route("GET /app/{app}", Read, get, "Get an app").gives::<AppOut>(200),
-        route("PUT /app/{app}", Admin, put, "Replace or create an app")
+        route("PUT /app/{app}", Backend, put, "Replace or create an app")
             .takes::<AppIn>().gives::<AppOut>(200).gives::<AppOut>(201),
-        route("PATCH /app/{app}", Admin, patch, "Change an app").takes::<AppPatch>().gives::<AppOut>(200),
-        route("DELETE /app/{app}", Admin, delete, "Delete an app and all its data").gives_plain(204),
+        route("PATCH /app/{app}", Backend, patch, "Change an app").takes::<AppPatch>().gives::<AppOut>(200),
+        route("DELETE /app/{app}", Backend, delete, "Delete an app and all its data").gives_plain(204),
         route("GET /app/{app}/activity", Read, activity, "List who changed what")
             .query(PAGE).gives::<List<ActivityOut>>(200),
-        route("POST /auth/app-portal-access/{app}", Admin, auth::portal_access, "Make a portal link")
+        route("POST /auth/app-portal-access/{app}", Backend, auth::portal_access, "Make a portal link")
             .takes::<auth::PortalAccessIn>().gives::<auth::PortalAccessOut>(200),
         route("POST /auth/logout", Anyone, auth::logout, "End the calling portal token").gives_plain(204),
-        route("POST /auth/app/{app}/expire-all", Admin, auth::expire_all, "End an app's portal links")
+        route("POST /auth/app/{app}/expire-all", Backend, auth::expire_all, "End an app's portal links")
             .takes::<auth::ExpireIn>().gives_plain(204),
     ]
 }
 
 #[rustfmt::skip]
-fn endpoint_routes(base: &str, read: Access, manage: Access, reads_rotation: SdkVersion) -> Vec<Route> {
+fn endpoint_routes(base: &str, [read, replay, manage]: [Access; 3], reads_rotation: SdkVersion) -> Vec<Route> {
     use {super::endpoint_bodies::*, endpoint_connection::*, endpoint_secrets::*, endpoints::*};
     let route = |target, access, handler, summary| under(base, target, Handler::Guarded(access, handler), summary);
     vec![
@@ -109,11 +111,11 @@ fn endpoint_routes(base: &str, read: Access, manage: Access, reads_rotation: Sdk
             .class(Class::Search).query("since until").gives::<deliveries::StatsOut>(200),
         route("GET /{endpoint}/blocking", read, order::blocking, "List the deliveries that hold back later ones")
             .gives::<List<deliveries::EndpointMessageOut>>(200),
-        route("POST /{endpoint}/delivery/{delivery}/retry", manage, order::retry, "Make a retry due now")
+        route("POST /{endpoint}/delivery/{delivery}/retry", replay, order::retry, "Make a retry due now")
             .gives_plain(204),
         route("POST /{endpoint}/delivery/{delivery}/skip", manage, order::skip, "Give up a delivery that is retrying")
             .gives_plain(204),
-        route("POST /{endpoint}/test", manage, replays::test, "Send a test event and wait for its result")
+        route("POST /{endpoint}/test", replay, replays::test, "Send a test event and wait for its result")
             .class(Class::Test).gives::<deliveries::AttemptOut>(200),
     ]
 }
@@ -131,8 +133,8 @@ fn event_routes() -> Vec<Route> {
         route("GET /app/{app}/msg", Read, list, "List events")
             .class(Class::Search).query(PAGE).query(FILTER).gives::<List<MessageOut>>(200),
         route("GET /app/{app}/msg/{msg}", Read, get, "Get an event").query("with_content").gives::<MessageOut>(200),
-        route("DELETE /app/{app}/msg/{msg}/content", Admin, expunge, "Erase an event's payload").gives_plain(204),
-        route("POST /app/{app}/msg/expunge-all-contents", Admin, expunge_all, "Erase all payloads and replies")
+        route("DELETE /app/{app}/msg/{msg}/content", Backend, expunge, "Erase an event's payload").gives_plain(204),
+        route("POST /app/{app}/msg/expunge-all-contents", Backend, expunge_all, "Erase all payloads and replies")
             .gives::<tasks::TaskOut>(202),
         route("GET /app/{app}/msg/{msg}/endpoint", Read, destinations, "List where an event went")
             .query(PAGE).query("expanded_statuses").gives::<List<MessageEndpointOut>>(200),
@@ -142,7 +144,7 @@ fn event_routes() -> Vec<Route> {
         route("GET /app/{app}/attempt/msg/{msg}", Read, attempts_by_event, "List an event's attempts")
             .query(PAGE).query(FILTER).query("status status_code_class endpoint_id").gives::<List<AttemptOut>>(200),
         route("GET /app/{app}/msg/{msg}/attempt/{attempt}", Read, attempt, "Get an attempt").gives::<AttemptOut>(200),
-        route("DELETE /app/{app}/msg/{msg}/attempt/{attempt}/content", Admin, expunge_reply, "Erase an attempt's reply")
+        route("DELETE /app/{app}/msg/{msg}/attempt/{attempt}/content", Backend, expunge_reply, "Erase an attempt's reply")
             .gives_plain(204),
     ]
 }
@@ -151,17 +153,17 @@ fn event_routes() -> Vec<Route> {
 fn replay_routes() -> Vec<Route> {
     use {replays::*, tasks::TaskOut};
     vec![
-        route("POST /app/{app}/msg/{msg}/endpoint/{endpoint}/resend", Manage, resend, "Replay one delivery")
+        route("POST /app/{app}/msg/{msg}/endpoint/{endpoint}/resend", Replay, resend, "Replay one delivery")
             .gives::<Empty>(202),
-        route("POST /app/{app}/endpoint/{endpoint}/catch-up", Manage, catch_up, "Replay all that an endpoint missed")
+        route("POST /app/{app}/endpoint/{endpoint}/catch-up", Replay, catch_up, "Replay all that an endpoint missed")
             .class(Class::Search).takes::<CatchUpIn>().gives::<TaskOut>(202).gives::<CountOut>(200),
-        route("POST /app/{app}/endpoint/{endpoint}/recover", Manage, recover, "Replay failed events")
+        route("POST /app/{app}/endpoint/{endpoint}/recover", Replay, recover, "Replay failed events")
             .takes::<RangeIn>().gives::<TaskOut>(202),
-        route("POST /app/{app}/endpoint/{endpoint}/replay-missing", Manage, missing, "Send events never attempted")
+        route("POST /app/{app}/endpoint/{endpoint}/replay-missing", Replay, missing, "Send events never attempted")
             .takes::<RangeIn>().gives::<TaskOut>(202),
-        route("POST /app/{app}/endpoint/{endpoint}/bulk-replay", Manage, bulk, "Replay events, delivered ones too")
+        route("POST /app/{app}/endpoint/{endpoint}/bulk-replay", Replay, bulk, "Replay events, delivered ones too")
             .takes::<BulkReplayIn>().gives::<TaskOut>(202),
-        route("POST /app/{app}/endpoint/{endpoint}/send-example", Manage, send_example, "Send an event type's example")
+        route("POST /app/{app}/endpoint/{endpoint}/send-example", Replay, send_example, "Send an event type's example")
             .takes::<ExampleIn>().gives::<events::MessageOut>(202),
         route("GET /background-task", Read, tasks::list, "List background tasks")
             .query(PAGE).query("order task_status task").gives::<List<TaskOut>>(200),
@@ -173,7 +175,7 @@ fn replay_routes() -> Vec<Route> {
 fn transformation_routes() -> Vec<Route> {
     use super::{connectors::*, transformations as own};
     vec![
-        route("GET /app/{app}/endpoint/{endpoint}/transformation", Admin, own::get, "Get the transformation")
+        route("GET /app/{app}/endpoint/{endpoint}/transformation", Oversee, own::get, "Get the transformation")
             .gives::<own::TransformationOut>(200),
         route("PATCH /app/{app}/endpoint/{endpoint}/transformation", Admin, own::patch, "Change the transformation")
             .class(Class::LookUp).takes::<own::TransformationPatch>().gives_plain(204),
@@ -213,16 +215,16 @@ fn event_type_routes() -> Vec<Route> {
     vec![
         route("GET /event-type", Read, list, "List event types")
             .query(PAGE).query("order include_archived with_content").gives::<List<EventTypeOut>>(200),
-        route("POST /event-type", Admin, create, "Create or revive an event type")
+        route("POST /event-type", Provision, create, "Create or revive an event type")
             .takes::<EventTypeIn>().gives::<EventTypeOut>(201),
-        route("POST /event-type/import/openapi", Admin, import, "Fill the catalogue from an OpenAPI document")
+        route("POST /event-type/import/openapi", Provision, import, "Fill the catalogue from an OpenAPI document")
             .class(Class::Batch).takes::<ImportIn>().gives::<ImportOut>(200),
         route("GET /event-type/{name}", Read, get, "Get an event type").gives::<EventTypeOut>(200),
-        route("PUT /event-type/{name}", Admin, put, "Replace or create an event type")
+        route("PUT /event-type/{name}", Provision, put, "Replace or create an event type")
             .takes::<EventTypeIn>().gives::<EventTypeOut>(200).gives::<EventTypeOut>(201),
-        route("PATCH /event-type/{name}", Admin, patch, "Change an event type")
+        route("PATCH /event-type/{name}", Provision, patch, "Change an event type")
             .takes::<EventTypePatch>().gives::<EventTypeOut>(200),
-        route("DELETE /event-type/{name}", Admin, delete, "Archive or expunge an event type")
+        route("DELETE /event-type/{name}", Provision, delete, "Archive or expunge an event type")
             .query("expunge").gives_plain(204),
     ]
 }
@@ -238,7 +240,7 @@ fn operator_routes() -> Vec<Route> {
             .class(Class::Health).gives_plain(204),
         public("GET /openapi.json", |_| Response::json(200, &openapi::document(&all())), "Get this document")
             .gives::<Value>(200),
-        route("GET /admin/status", Admin, status, "Get the installation's status").gives::<StatusOut>(200),
+        route("GET /admin/status", Oversee, status, "Get the installation's status").gives::<StatusOut>(200),
         route("PUT /admin/hold", Admin, hold, "Put all sending on hold").gives_plain(204),
         route("DELETE /admin/hold", Admin, resume, "Resume sending").gives_plain(204),
         route("POST /admin/backup", Admin, backup, "Take a backup into backup.dir")
@@ -247,10 +249,13 @@ fn operator_routes() -> Vec<Route> {
             .class(Class::Search).query("iterator with_secrets").gives::<transfer::ExportOut>(200),
         route("POST /admin/import", Admin, transfer::import, "Create or update what records describe")
             .class(Class::Batch).takes::<transfer::ImportIn>().gives::<transfer::ImportOut>(200),
-        route("GET /admin/key", Admin, list_keys, "List API keys").gives::<List<KeyOut>>(200),
-        route("POST /admin/key", Admin, create_key, "Create an API key").takes::<KeyIn>().gives::<KeyOut>(201),
-        route("DELETE /admin/key/{key}", Admin, revoke_key, "Revoke an API key").gives_plain(204),
-        Route::new("GET", "/metrics".into(), "Get Prometheus metrics", Handler::Guarded(Publish, metrics::get))
+        route("GET /admin/audit", Oversee, audit::list, "List what was done with keys and in the console")
+            .class(Class::Search).query(PAGE).query("type actor app before after").gives::<List<audit::AuditOut>>(200),
+        route("GET /admin/key", Oversee, keys::list, "List API keys").gives::<List<keys::KeyOut>>(200),
+        route("POST /admin/key", Admin, keys::create, "Create an API key")
+            .takes::<keys::KeyIn>().gives::<keys::KeyOut>(201),
+        route("DELETE /admin/key/{key}", Admin, keys::revoke, "Revoke an API key").gives_plain(204),
+        Route::new("GET", "/metrics".into(), "Get Prometheus metrics", Handler::Guarded(Metrics, metrics::get))
             .gives_plain(200),
     ]
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::call::Call;
 use super::list;
-use crate::domain::access::Caller;
+
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::TaskId;
 use crate::domain::task::{Task, TaskKind, TaskStatus};
@@ -78,12 +78,9 @@ pub fn list(call: &Call) -> Result<Response> {
     let (page, status, wanted) = (query.page(true)?, query.get("status")?, query.get::<TaskType>("task")?);
     let kinds: Vec<_> =
         TaskKind::ALL.iter().copied().filter(|kind| wanted.is_none_or(|wanted| wanted == (*kind).into())).collect();
-    let own_app = match &call.scope.caller {
-        Caller::Customer(grant) => Some(grant.app_id),
-        Caller::Operator(_) => None,
-    };
+    let only_apps = call.scope.caller.only_apps();
     call.read(|db, _| {
-        list::respond(db.tasks(own_app, status, &kinds, &page)?, |task| task.id, |task| TaskOut::load(db, task))
+        list::respond(db.tasks(only_apps, status, &kinds, &page)?, |task| task.id, |task| TaskOut::load(db, task))
     })
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::call::Call;
 use crate::actions::export;
 use crate::actions::import::{Fields, Import};
+use crate::domain::audit::AuditType;
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::AppId;
 use crate::domain::record::{Kind, Outcome, Record};
@@ -50,6 +51,11 @@ pub struct ImportOut {
 pub fn export(call: &Call) -> Result<Response> {
     let after = call.query().get("iterator")?;
     let with_secrets = call.query().flag("with_secrets", false)?;
+    // Any part with secrets may be the only one that is asked for.
+    if with_secrets || Option::is_none(&after) {
+        let detail = if with_secrets { "with secrets" } else { "without secrets" };
+        call.write_once(move |tx, _| tx.audit(AuditType::Exported, detail).map(|()| Vec::new()))?;
+    }
     let (data, iterator) = call.read(|db, _| export::part(db, after, with_secrets, call.engine.clock.now()))?;
     Response::json(200, &ExportOut { data, done: iterator.is_none(), iterator })
 }
@@ -62,7 +68,7 @@ pub fn import(call: &Call) -> Result<Response> {
     let mut import = Import::new(paused.unwrap_or(false), call.scope.actor());
     records.iter().flat_map(HashMap::values).for_each(|fields| import.prepare(call.engine, fields));
     let (report, rehearsal) = mpsc::channel();
-    let written = call.engine.store.write_as(Bulk::Bulky, move |tx| {
+    let written = call.engine.write_for(&call.scope.caller, Bulk::Bulky, move |tx| {
         let records = records.into_iter().flatten();
         let outcomes = records.map(|(kind, fields)| import.take(tx, kind, fields)).collect::<Result<Vec<_>>>()?;
         if dry_run != Some(true) {

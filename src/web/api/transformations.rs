@@ -8,6 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::body::{Patch, present};
 use super::call::Call;
 use super::publish::json_payload;
+use crate::actions::access::record_reveal;
 use crate::actions::transformations::{self, Change};
 use crate::delivery::scripts::{Body, Input};
 use crate::domain::error::Result;
@@ -63,8 +64,11 @@ pub struct SimulateOut {
 
 pub fn get(call: &Call) -> Result<Response> {
     let endpoint = call.read(|db, scope| scope.endpoint(db))?;
-    let mut answer =
-        TransformationOut { code: None, enabled: false, variables: endpoint.credentials.variables, updated_at: None };
+    let variables = call.scope.caller.view_variables(&endpoint);
+    if !variables.is_empty() && variables == endpoint.credentials.variables {
+        record_reveal(call.engine, &call.scope.caller, &endpoint, "the transformation's variables")?;
+    }
+    let mut answer = TransformationOut { code: None, enabled: false, variables, updated_at: None };
     if let Some(own) = endpoint.profile.options.transformation {
         answer = TransformationOut { code: own.code, enabled: own.enabled, updated_at: Some(own.updated_at), ..answer };
     }

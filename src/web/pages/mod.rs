@@ -30,8 +30,9 @@ use super::scope::Scope;
 use crate::actions::Engine;
 use crate::config::Config;
 use crate::domain::error::{Error, Result};
+use crate::domain::rights::Access;
 use crate::domain::time::Time;
-use crate::store::{Db, Tx};
+use crate::store::{Bulk, Db, Tx};
 
 pub fn is_page(path: &str) -> bool {
     matches!(path.split('/').nth(1), None | Some("portal" | "console"))
@@ -67,11 +68,15 @@ impl Visit<'_> {
         change: impl FnOnce(&mut Tx, &Scope) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let scope = self.scope.clone();
-        self.engine.store.write(move |tx| change(tx, &scope))
+        self.engine.write_for(&self.scope.caller, Bulk::Ordinary, move |tx| change(tx, &scope))
     }
 
     pub fn can_change(&self) -> bool {
-        !self.scope.caller.is_read_only()
+        self.scope.caller.has(Access::Manage)
+    }
+
+    pub fn can_replay(&self) -> bool {
+        self.scope.caller.has(Access::Replay)
     }
 
     /// The posted fields if they are those of this one among a page's forms, which has a hidden field `part`.
@@ -136,20 +141,25 @@ impl Pages {
             };
             if request.method == "POST" { self.answers.once(request, || handle(&visit)) } else { handle(&visit) }
         };
+        let in_console = |access, handle, params| match session::operator(engine, request)? {
+            // The overview is about all apps.
+            Some(caller) if request.path == "/console" && !caller.has(access) => Ok(redirect("/console/apps")),
+            Some(caller) => caller.require(access).and_then(|()| serve(handle, caller, params)),
+            None => Ok(redirect("/console/sign-in")),
+        };
+        let in_portal = |access, handle, params| match session::customer(engine, request, &params)? {
+            Some(caller) => caller.require(access).and_then(|()| serve(handle, caller, params)),
+            None => portal::entry::signed_out(engine, request, &params),
+        };
         match *handler {
             Handler::Asset => self.assets.get(params.get("file").unwrap_or_default()),
             Handler::Open(handle) => handle(engine, request, &params),
-            Handler::Console(handle) => match session::operator(engine, request)? {
-                Some(caller) => serve(handle, caller, params),
-                None => Ok(redirect("/console/sign-in")),
-            },
-            Handler::Read(handle) | Handler::Change(handle) => match session::customer(engine, request, &params)? {
-                Some(caller) if caller.is_read_only() && matches!(handler, Handler::Change(_)) => {
-                    Err(Error::forbidden("This link is read-only. It cannot change anything or show secrets."))
-                }
-                Some(caller) => serve(handle, caller, params),
-                None => portal::entry::signed_out(engine, request, &params),
-            },
+            Handler::Read(handle) => in_portal(Access::Read, handle, params),
+            Handler::Replay(handle) => in_portal(Access::Replay, handle, params),
+            Handler::Change(handle) => in_portal(Access::Manage, handle, params),
+            Handler::Support(handle) => in_console(Access::Survey, handle, params),
+            Handler::Oversee(handle) => in_console(Access::Oversee, handle, params),
+            Handler::Console(handle) => in_console(Access::Admin, handle, params),
         }
     }
 }

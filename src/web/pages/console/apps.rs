@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::{app_link, page, portal_button, transformation};
 use crate::actions::{access, apps};
-use crate::domain::access::{CONSOLE_LINK_LABEL, PortalGrant};
+use crate::domain::access::{CONSOLE_LINK_LABEL, Caller, PortalGrant};
 use crate::domain::app::{App, AppProfile};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, Result};
@@ -19,12 +19,20 @@ use crate::web::query::Query;
 
 pub fn list(visit: &Visit) -> Result<Response> {
     let search = visit.query().text("q");
-    let add = html! { a.button.primary href="/console/new-app" { "Create app" } };
-    let content = visit.read(|db, _| {
+    let add = html! { @if visit.can_change() { a.button.primary href="/console/new-app" { "Create app" } } };
+    let content = visit.read(|db, scope| {
+        let only_apps = scope.caller.only_apps();
         let maybe_id = search.filter(|text| text.starts_with("app_"));
-        let apps = match maybe_id.map(|id| db.find_app(id)).transpose()?.flatten() {
+        let apps = match maybe_id
+            .map(|id| db.find_app(id))
+            .transpose()?
+            .flatten()
+            .filter(|app| scope.caller.may_see(app.id))
+        {
             Some(app) => List::whole(vec![app]),
-            None => visit.list(Order::NewestFirst, |app: &App| app.id.0, |page| db.apps(search, page))?,
+            None => {
+                visit.list(Order::NewestFirst, |app: &App| app.id.0, |page| db.apps_among(only_apps, search, page))?
+            }
         };
         Ok(html! {
             (heading(None, "Apps", "One for each customer.", add))
@@ -150,7 +158,7 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
         (heading(
             Some(("/console/apps", "Apps")),
             &profile.name,
-            copyable(app.id),
+            copyable(app.public_id()),
             html! { a.button href={ (path) "/events" } { "Events" } (portal_button(app.id, "", "primary")) },
         ))
         (form_refusal(error))
@@ -168,7 +176,7 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                         td.tight { (endpoint_badge(endpoint)) }
                         td { @if let Some(failure) = &endpoint.streak.last_failure { (failure.message()) } }
                         td.end { div.row {
-                            @if !endpoint.is_poller() {
+                            @if !endpoint.is_poller() && visit.can_change() {
                                 a.button.small href=(transformation::url_of(endpoint)) { "Transformation" }
                             }
                             (portal_button(app.id, &endpoint.id.to_string(), "small"))
@@ -181,7 +189,7 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
             form.card method="post" action=(path) {
                 header { h2 { "Details" } }
                 div.body { (fields(visit, profile, error)) }
-                footer { button { "Save changes" } }
+                @if visit.can_change() { footer { button { "Save changes" } } }
             }
             div.stack { section.card #access {
                 header { h2 { "API access" } (access_badge(profile)) }
@@ -192,7 +200,7 @@ fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
                     }
                     (visit.read(|db, _| held::outlook(visit, db, &app))?)
                 }
-                footer { (post_button(&format!("{path}/access"), switch_to, "", switch_label)) }
+                @if visit.can_change() { footer { (post_button(&format!("{path}/access"), switch_to, "", switch_label)) } }
             } }
         }
     };
@@ -237,7 +245,8 @@ pub fn open_portal(visit: &Visit) -> Result<Response> {
         let (app_id, label) = (scope.app(tx)?.id, Some(CONSOLE_LINK_LABEL.into()));
         let grant = PortalGrant {
             app_id,
-            read_only: false,
+            read_only: scope.caller.is_read_only(),
+            opener: if let Caller::Operator(key) = &scope.caller { Some((key.id, key.name.clone())) } else { None },
             label,
             user_email: None,
             expires_at: tx.now + access::MIN_LINK_LIFE,

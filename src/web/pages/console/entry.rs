@@ -8,6 +8,7 @@ use super::BRAND;
 use crate::actions::Engine;
 use crate::actions::access::{self, CONSOLE_SESSION_LIFE};
 use crate::domain::access::digest;
+use crate::domain::audit::AuditType;
 use crate::domain::error::{Error, Result};
 use crate::web::http::{Request, Response};
 use crate::web::pages::layout::Frame;
@@ -24,7 +25,9 @@ pub fn form(_: &Engine, _: &Request, _: &Params) -> Result<Response> {
 pub fn sign_in(engine: &Engine, request: &Request, _: &Params) -> Result<Response> {
     Ok(match access::sign_in(engine, Query::parse(&request.body).text("key").unwrap_or_default())? {
         Some(token) => welcome(request, &token),
-        None => render(401, Some(&Error::invalid("key", "This is not an admin key."))),
+        None => {
+            render(401, Some(&Error::invalid("key", "This is not an admin key or a support key, or it has expired.")))
+        }
     })
 }
 
@@ -36,7 +39,7 @@ pub fn enter(engine: &Engine, request: &Request, _: &Params) -> Result<Response>
 
 pub fn sign_out(visit: &Visit) -> Result<Response> {
     let digest = digest(&visit.request.cookie(CONSOLE_COOKIE).unwrap_or_default());
-    visit.write(move |tx, _| tx.end_session(&digest))?;
+    visit.write(move |tx, _| tx.audit(AuditType::SignedOut, "").and_then(|()| tx.end_session(&digest)))?;
     Ok(redirect("/console/sign-in").with("set-cookie", console_cookie(visit.request, "", Duration::ZERO)))
 }
 
@@ -48,7 +51,7 @@ fn render(status: u16, error: Option<&Error>) -> Response {
     let field = Field {
         name: "key",
         label: "Admin key",
-        help: "The first one is in the file admin.key in the data directory.",
+        help: "A support key will do too. The first admin key is in the file admin.key in the data directory.",
         error,
     };
     let content = html! {

@@ -18,7 +18,8 @@ const SCHEMAS_PLACEHOLDER: &str = r#"{"1": {"type": "object", "examples": [{"id"
 
 pub fn list(visit: &Visit) -> Result<Response> {
     let catalogue = visit.read(|db, _| db.all_event_types(true))?;
-    let add = html! { a.button.primary href="/console/event-types/edit" { "Add event type" } };
+    let add =
+        html! { @if visit.can_change() { a.button.primary href="/console/event-types/edit" { "Add event type" } } };
     let content = html! {
         (heading(
             None,
@@ -37,7 +38,13 @@ pub fn list(visit: &Visit) -> Result<Response> {
                 table {
                     thead { tr { th { "Type" } th { "Description" } th { "State" } } }
                     tbody { @for entry in &catalogue { tr {
-                        td.lead { a href={ "/console/event-types/edit?name=" (entry.name) } { (entry.name) } }
+                        td.lead {
+                            @if visit.can_change() {
+                                a href={ "/console/event-types/edit?name=" (entry.name) } { (entry.name) }
+                            } @else {
+                                (entry.name)
+                            }
+                        }
                         td { span.clip { (entry.description) } }
                         td {
                             @if entry.archived { (badge(Tone::Plain, "Archived")) }

@@ -19,6 +19,7 @@ use super::widgets::{Tone, moment, notice, post_button};
 use crate::domain::app::App;
 use crate::domain::error::Result;
 use crate::domain::ids::AppId;
+use crate::domain::rights::Access;
 use crate::web::http::Response;
 
 const BRAND: &str = "Redial console";
@@ -45,16 +46,17 @@ fn portal_button(app_id: AppId, place: &str, class: &str) -> Markup {
 
 fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Markup) -> Result<Response> {
     let tabs = [
-        ("", "Overview"),
-        ("/apps", "Apps"),
-        ("/events", "Search"),
-        ("/event-types", "Event types"),
-        ("/connectors", "Connectors"),
+        ("", "Overview", Access::Oversee),
+        ("/apps", "Apps", Access::Survey),
+        ("/events", "Search", Access::Oversee),
+        ("/event-types", "Event types", Access::Survey),
+        ("/connectors", "Connectors", Access::Admin),
     ];
+    let tabs = tabs.into_iter().filter(|(.., access)| visit.scope.caller.has(*access));
     let frame = Frame {
         title,
         brand: BRAND,
-        tabs: tabs.map(|(rest, label)| (format!("/console{rest}"), label)).into(),
+        tabs: tabs.map(|(rest, label, _)| (format!("/console{rest}"), label)).collect(),
         current_tab,
         corner: post_button("/console/sign-out", "", "small", "Sign out"),
         width,
@@ -67,7 +69,7 @@ fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Ma
                 // On the left, far from where the button that holds was.
                 @let body = html! {
                     p { "Since " (moment(since)) ". Events are accepted and kept, but nothing is sent." }
-                    (post_button("/console/hold", "resume", "primary", "Resume sending"))
+                    @if visit.can_change() { (post_button("/console/hold", "resume", "primary", "Resume sending")) }
                 };
                 (notice(Tone::Warn, "Sending is on hold.", body, html! {}))
             }

@@ -20,15 +20,14 @@ const LISTED_ENDPOINTS: usize = 25;
 
 pub fn set_hold(visit: &Visit) -> Result<Response> {
     let holds = visit.form.text("to") == Some("hold");
-    status::set_hold(visit.engine, holds, &visit.scope.actor())?;
+    status::set_hold(visit.engine, holds, &visit.scope.caller)?;
     Ok(done("/console", if holds { "You have put all sending on hold." } else { "Sending has resumed." }))
 }
 
 pub fn show(visit: &Visit) -> Result<Response> {
     let (status, health) = (status::status(visit.engine)?, status::health(visit.engine));
     let day = Tally::sum(&status.hourly);
-    let hold =
-        html! { @if status.on_hold_since.is_none() { (post_button("/console/hold", "hold", "", "Hold all sending")) } };
+    let hold = html! { @if status.on_hold_since.is_none() && visit.can_change() { (post_button("/console/hold", "hold", "", "Hold all sending")) } };
     let verdict = match status.failing_endpoints + status.turned_off_endpoints {
         _ if health.is_err() || !status.alerts.is_empty() || status.on_hold_since.is_some() => {
             "Something needs your attention.".into()

@@ -162,7 +162,7 @@ fn example_card(visit: &Visit, example: &Example, endpoints: &[Endpoint]) -> Mar
                 pre.wrap tabindex="0" { (head) }
                 div.example { (payload_text(body)) small { "The body arrives on one line, as Copy gives it." } }
             }
-            @if visit.can_change() && !endpoints.is_empty() {
+            @if visit.can_replay() && !endpoints.is_empty() {
                 form.body method="post" action=(url(visit, "/event-types/send")) {
                     input type="hidden" name="type" value=(example.event_type);
                     input type="hidden" name="version" value=(example.version);

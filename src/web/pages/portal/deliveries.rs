@@ -74,7 +74,7 @@ fn button(visit: &Visit, delivery: &Delivery, action: &str, class: &str, label: 
 /// A replay beside an open delivery would be a second copy, so one that is retrying offers its own next attempt.
 pub fn send_again_button(visit: &Visit, endpoint: &Endpoint, delivery: &Delivery, class: &str) -> Markup {
     match delivery.state {
-        _ if !visit.can_change() || endpoint.state != EndpointState::On || delivery.event.content_removed => html! {},
+        _ if !visit.can_replay() || endpoint.state != EndpointState::On || delivery.event.content_removed => html! {},
         DeliveryState::Queued => html! {},
         DeliveryState::Retrying => button(visit, delivery, "retry", class, "Retry now"),
         _ => button(visit, delivery, "replay", class, "Replay"),

@@ -47,7 +47,7 @@ fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Ma
         brand: &visit.engine.config.portal.name,
         tabs: tabs.map(|(rest, label)| (url(visit, rest), label)).into(),
         current_tab,
-        corner: html! { span { (app.profile.name) } @if !visit.can_change() { (badge(Tone::Plain, "Read-only")) } },
+        corner: html! { span { (app.profile.name) } @if !visit.can_change() { (badge(Tone::Plain, if visit.can_replay() { "Support" } else { "Read-only" })) } },
         width,
         refresh_url: visit.refresh_url(),
     };

@@ -3,7 +3,7 @@
 use maud::html;
 
 use super::{endpoint_url, page, url};
-use crate::actions::endpoints;
+use crate::actions::{access, endpoints};
 use crate::domain::error::{Error, Result};
 use crate::domain::signature::DEFAULT_GRACE;
 use crate::domain::time::HOUR;
@@ -42,6 +42,7 @@ fn tail(secret: &str) -> &str {
 
 fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let endpoint = visit.read(|db, scope| scope.endpoint(db))?;
+    access::record_reveal(visit.engine, &visit.scope.caller, &endpoint, "the signing secret")?;
     let secrets = &endpoint.credentials.secrets;
     let scheme = visit.engine.config.signing.scheme_of(&endpoint);
     let standard = secrets.current.reveal();
