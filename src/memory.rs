@@ -3,9 +3,11 @@
 
 /// Call it once, at start.
 pub fn map_large_blocks() {
-    // Otherwise the threshold rises to 32 MiB with the first large block that is freed.
+    // Otherwise the threshold rises to 32 MiB with the first large block that is freed. Fast bins only cost time
+    // here: each request's buffers would have them merged again.
     #[cfg(target_env = "gnu")]
-    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 2 << 20), (libc::M_TRIM_THRESHOLD, 4 << 20)] {
+    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 2 << 20), (libc::M_TRIM_THRESHOLD, 4 << 20), (libc::M_MXFAST, 0)]
+    {
         // SAFETY: it only sets a limit of the allocator, under the allocator's lock.
         unsafe { libc::mallopt(setting, bytes) };
     }

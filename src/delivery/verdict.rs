@@ -1,5 +1,6 @@
 //! Stage 4 of an attempt: what came back, judged and put into words. Pure.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use super::exchange::{Exchanged, MAX_REPLY_BYTES};
@@ -33,8 +34,7 @@ pub fn judge(
     now: Time,
 ) -> Result<Verdict, OurFault> {
     let refused_two_tokens = tokens.len() > 1 && reply.as_ref().is_ok_and(|reply| reply.status_code == 401);
-    let mut secrets = endpoint.credentials.texts();
-    secrets.extend(tokens);
+    let secrets = LazyCell::new(|| [endpoint.credentials.texts(), tokens].concat());
     let explain = |fault: &Fault| explain::failure(fault, endpoint.timeout_or(config.timeout), &secrets);
     let reply = match reply {
         Ok(reply) => reply,
@@ -58,7 +58,8 @@ pub fn judge(
         (failure, _) => failure,
     };
     // Masked before it is cut, or the cut could leave the start of a credential.
-    let masked = masking::mask(&String::from_utf8_lossy(&reply.body), &secrets);
+    let text = String::from_utf8_lossy(&reply.body);
+    let masked = if text.len() < masking::MIN_CHARS { text } else { masking::mask(&text, &secrets).into() };
     Ok(Verdict {
         status_code: Some(reply.status_code),
         excerpt: masked.chars().take(KEPT_REPLY_CHARS).collect(),

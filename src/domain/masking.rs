@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub const MASK: &str = "[hidden]";
 /// A shorter one would match all over any text.
-const MIN_CHARS: usize = 4;
+pub const MIN_CHARS: usize = 4;
 /// A shorter one is masked only where it stands as a word of its own.
 const DISTINCTIVE_CHARS: usize = 8;
 pub(super) const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

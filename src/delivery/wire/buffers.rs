@@ -1,11 +1,15 @@
 //! A connection's buffers. ureq's own take their full size at once, which thousands of hanging requests cannot afford.
 
+use parking_lot::Mutex;
 use ureq::unversioned::transport::Buffers;
 
 const MAX_INPUT_BYTES: usize = 32 << 10;
 const MIN_INPUT_BYTES: usize = 1 << 10;
 /// Holds the longest header line of a request, which is an OAuth token's.
 const OUTPUT_BYTES: usize = 16 << 10;
+/// Passed from request to request. None holds one while it waits for a reply, so a few serve all.
+static SPARE_OUTPUTS: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+const MAX_SPARE_OUTPUTS: usize = 8;
 
 #[derive(Default)]
 pub struct LeanBuffers {
@@ -19,7 +23,13 @@ pub struct LeanBuffers {
 impl LeanBuffers {
     /// Before a wait.
     pub fn release_output(&mut self) {
-        self.output = Vec::new();
+        let output = std::mem::take(&mut self.output);
+        if !output.is_empty() {
+            let mut spares = SPARE_OUTPUTS.lock();
+            if spares.len() < MAX_SPARE_OUTPUTS {
+                spares.push(output);
+            }
+        }
     }
 
     /// Consumes input behind ureq's back, which must then ask for more before it looks at the rest.
@@ -37,7 +47,10 @@ impl LeanBuffers {
 
 impl Buffers for LeanBuffers {
     fn output(&mut self) -> &mut [u8] {
-        self.output.resize(OUTPUT_BYTES, 0);
+        if self.output.is_empty() {
+            let spare = SPARE_OUTPUTS.lock().pop();
+            self.output = spare.unwrap_or_else(|| vec![0; OUTPUT_BYTES]);
+        }
         &mut self.output
     }
 
