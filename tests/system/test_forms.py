@@ -9,14 +9,15 @@ def click_twice(page, name):
     """The first click's request arrives and its answer is dropped, which is what a browser does on a double click."""
 
     def send_and_drop(route):
-        assert route.request.method == "POST"
+        if route.request.method != "POST":
+            return route.continue_()
         route.fetch(max_redirects=0, headers={**route.request.all_headers(), "sec-fetch-site": "same-origin"})
         route.fulfill(status=204)
 
-    page.wait_for_load_state()
-    page.route("**/*", send_and_drop, times=1)
+    page.route("**/*", send_and_drop)
     with page.expect_response(lambda response: response.status == 204):
         press(page, name)
+    page.unroute("**/*")
     press(page, name)
 
 

@@ -28,7 +28,7 @@ def test_new_rows_wait_behind_a_note_while_old_ones_stay_true(start_redial, rece
     redial.call("PUT", "/admin/hold")
     first = redial.publish("acme")
     open_endpoint(page, redial, path)
-    expect(page.locator(ROWS)).to_contain_text(["Queued"])
+    expect(page.locator(ROWS)).to_contain_text(["Held"])
     publish_many(redial, 60, "order.later")
     redial.call("DELETE", "/admin/hold")
     expect(page.locator(ROWS)).to_contain_text(["Delivered"])

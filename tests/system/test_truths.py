@@ -2,7 +2,7 @@
 
 import re
 
-from browsing import control, open_endpoint, portal_link, press, see
+from browsing import control, open_endpoint, portal_link, press, see, sign_in
 from harness import free_port, wait_for
 from playwright.sync_api import expect
 
@@ -89,3 +89,16 @@ def test_a_new_logo_and_colour_show_at_once(start_redial, open_page, tmp_path):
         expect(control(page, "Add endpoint")).to_have_css("background-color", rgb)
         expect(page.locator(".brand img")).to_have_js_property("naturalWidth", width)
         redial.stop()
+
+
+def test_a_portal_opened_from_the_console_ends_with_the_key(start_redial, receiver, open_page):
+    redial, page = start_redial(), open_page()
+    redial.endpoint("acme", receiver.url)
+    key = redial.call("POST", "/admin/key", {"name": "Sam", "role": "admin"})
+    sign_in(page, redial, key["key"])
+    press(page, "Apps")
+    press(page, "Open portal")
+    see(page, "The URLs that your events are sent to")
+    redial.call("DELETE", f"/admin/key/{key['id']}")
+    page.reload()
+    see(page, "Open this page from your account")
