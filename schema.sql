@@ -50,7 +50,7 @@ CREATE TABLE endpoint (
   url TEXT NOT NULL,
   updated_at_ms INTEGER NOT NULL,
   options TEXT NOT NULL DEFAULT '{}',   -- JSON: all that no query needs, such as the description and the throttle
-  credentials BLOB NOT NULL DEFAULT x'', -- JSON: the signing secrets and the custom headers
+  credentials BLOB NOT NULL DEFAULT x'', -- JSON, sealed if there is a key: signing secrets, headers and the like
   source_id TEXT -- as app.source_id
 ) STRICT;
 CREATE INDEX endpoint_by_source_id ON endpoint (source_id, app_id) WHERE source_id IS NOT NULL;

@@ -68,13 +68,24 @@ impl DataDir {
         store::create(&path)
     }
 
+    fn give_to_owner(&self, file: &Path) -> io::Result<()> {
+        if !rustix::process::geteuid().is_root() {
+            return Ok(());
+        }
+        let owner = self.path.metadata()?;
+        chown(file, Some(owner.uid()), Some(owner.gid()))
+    }
+
+    /// For a database that has no log. Nothing of the old one is kept.
+    pub fn overwrite_database(&self, staged: tempfile::NamedTempFile) -> Result<()> {
+        self.give_to_owner(staged.path())?;
+        store::backup::put_in_place(staged, &self.path.join(DATABASE_FILE))
+    }
+
     /// Moves the present database aside, if there is one, and returns the directory that it is now in.
     pub fn replace_database(&self, staged: tempfile::NamedTempFile, now: Time) -> Result<Option<PathBuf>> {
         let dir = &self.path;
-        if rustix::process::geteuid().is_root() {
-            let owner = dir.metadata()?;
-            chown(staged.path(), Some(owner.uid()), Some(owner.gid()))?;
-        }
+        self.give_to_owner(staged.path())?;
         // A WAL that stayed behind would be applied to the new file. The database goes first, so that an
         // interruption cannot leave it in use without its WAL.
         let names = ["", "-wal", "-shm"].map(|suffix| format!("{DATABASE_FILE}{suffix}"));
@@ -109,6 +120,20 @@ impl DataDir {
         }
         read_admin_key(config)
     }
+}
+
+/// Scheduled backups, upgrade snapshots, and databases that a restore or a repair has replaced.
+pub fn older_copies(config: &Config) -> Vec<PathBuf> {
+    let entries = fs::read_dir(&config.data_dir).into_iter().flatten().flatten();
+    let beside = entries.filter_map(|entry| match entry.file_name().to_str()? {
+        name if name.starts_with("replaced-") => Some(entry.path().join(DATABASE_FILE)),
+        name => (name.ends_with(".db") && name != DATABASE_FILE).then(|| entry.path()),
+    });
+    let mut copies: Vec<_> =
+        backups::list(&config.backup.dir).into_iter().map(|(_, path)| path).chain(beside).collect();
+    copies.sort();
+    copies.dedup();
+    copies
 }
 
 pub fn read_admin_key(config: &Config) -> Result<String> {

@@ -17,9 +17,11 @@ use crate::chores::{backups, mail_transport};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, Effective, Proxy};
 
+use crate::data_dir::older_copies;
 use crate::domain::names::one_line;
 use crate::domain::time::{counted, in_words};
 use crate::domain::word_enum;
+use crate::store::sealing::{Sealing, sealing_of, wrong_key};
 use crate::store::{DATABASE_FILE, DiskUse, backup};
 
 /// Beside two for each worker: clients, kept connections, the internal links and the database.
@@ -112,8 +114,41 @@ fn check_all(config: &Config) -> Vec<(&'static str, Finding)> {
         ("backups", scheduled_backups(config)),
     ]
     .into_iter()
+    .chain(encryption(config).map(|finding| ("secrets", finding)))
     .chain(config.network.proxy.as_ref().map(|each| ("proxy", proxy(each, config.network.proxy_resolves))))
     .collect()
+}
+
+/// Nothing to say if it is off, and meant to be.
+fn encryption(config: &Config) -> Option<Finding> {
+    let key = match config.sealing_key() {
+        Ok(key) => key,
+        Err(error) => return Some(problem(format!("{error:#}"), "Redial does not start without it.")),
+    };
+    let sealing = |path: &Path| sealing_of(path, key.as_ref()).ok();
+    let live = sealing(&config.data_dir.join(DATABASE_FILE));
+    if live == Some(Sealing::UnderAnotherKey) {
+        return Some(problem("the database cannot be used", wrong_key(key.is_some())));
+    }
+    let key_file = config.sealing_key_file.as_ref()?;
+    let copies_that_are = |wanted| {
+        let copies = older_copies(config).into_iter().filter(|path| sealing(path) == Some(wanted));
+        copies.map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+    };
+    Some(match (copies_that_are(Sealing::Plain), copies_that_are(Sealing::UnderAnotherKey)) {
+        _ if live != Some(Sealing::UnderThisKey) => warning("not encrypted yet", "The next start encrypts them."),
+        (plain, _) if !plain.is_empty() => {
+            warning(format!("encrypted, but still plain in {plain}"), "Take a new backup, and delete those.")
+        }
+        _ if key_file.metadata().is_ok_and(|file| file.mode() & 0o007 != 0) => {
+            warning("encrypted, but anyone here can read the key", format!("chmod o= {}", key_file.display()))
+        }
+        (_, other) if !other.is_empty() => warning(
+            format!("encrypted, but under another key in {other}"),
+            "Keep that key for as long as you keep those.",
+        ),
+        _ => fine("encrypted, in the backups here too"),
+    })
 }
 
 fn proxy(proxy: &Proxy, resolves: bool) -> Finding {

@@ -27,6 +27,7 @@ mod repair;
 mod replay;
 mod restore;
 mod routing;
+mod secrets;
 mod send;
 mod serve;
 mod status;
@@ -88,6 +89,9 @@ enum Command {
     Key(key::Command),
     /// Show what was done with keys and in the console
     Audit(audit::Args),
+    /// Manage the key under which secrets are encrypted
+    #[command(subcommand)]
+    Secrets(secrets::Command),
     /// Bring in apps and endpoints from a CSV file, an export, or a Svix-compatible API
     Import(import::Args),
     /// Print all that is configured, as JSON Lines
@@ -149,6 +153,7 @@ fn run(command: Command, options: &Options) -> Result<()> {
         Command::Portal(args) => portal::run(args, options),
         Command::Key(command) => key::run(command, options),
         Command::Audit(args) => audit::run(args, options),
+        Command::Secrets(command) => secrets::run(command, options),
         Command::Import(args) => import::run(args, options),
         Command::Export(args) => export::run(args, options),
         Command::Hold => status::set_hold(true, options),

@@ -9,6 +9,7 @@ use super::backup::{is_part_of, show_progress};
 use super::options::Options;
 use crate::clock::{Clock, SystemClock};
 use crate::data_dir::DataDir;
+use crate::store::sealing::{Sealing, sealing_of};
 use crate::store::{DATABASE_FILE, backup};
 
 #[derive(clap::Args)]
@@ -20,7 +21,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, options: &Options) -> Result<()> {
-    let dir = options.local_config()?.data_dir;
+    let config = options.local_config()?;
+    let dir = config.data_dir.clone();
     let now = SystemClock.now();
     let data_dir = DataDir::lock(&dir)?;
     let database = dir.join(DATABASE_FILE);
@@ -33,11 +35,19 @@ pub fn run(args: Args, options: &Options) -> Result<()> {
     let staged = backup::stage_restore(&args.file, &database, now, &mut show_progress())?;
     let aside = data_dir.replace_database(staged, now)?;
 
+    // Not a reason to refuse: without its key, a backup still has all but the secrets.
+    let key = config.sealing_key().unwrap_or_default();
+    let needs_another_key = sealing_of(&database, key.as_ref())? == Sealing::UnderAnotherKey;
+    let key_note = if needs_another_key {
+        "\nIts secrets are encrypted under a key that secrets.key_file does not name. Redial will not start until it does."
+    } else {
+        ""
+    };
     let kept = aside.as_ref().map_or(String::new(), |aside| format!(" The old database is in {}.", aside.display()));
     let text = format!(
         "Restored.{kept}\nSending is on hold, because the backup may hold deliveries that have since gone out. \
          Start Redial, then run `redial resume`.\nWhatever was expunged, erased or revoked after the backup was taken is back. \
-         Do that again."
+         Do that again.{key_note}"
     );
     options.say(
         &json!({ "restored": true, "onHold": true, "oldDatabase": aside.map(|aside| aside.display().to_string()) }),

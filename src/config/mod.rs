@@ -7,7 +7,7 @@ mod values;
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -23,6 +23,7 @@ use crate::domain::headers::HeaderRules;
 use crate::domain::holds::ExpiryRules;
 use crate::domain::retry::RetryRules;
 use crate::domain::scheme::SigningRules;
+use crate::domain::sealing::SealingKey;
 use crate::domain::streak::FailingRules;
 use crate::domain::word_enum;
 
@@ -46,6 +47,7 @@ pub struct Config {
     pub limits: Limits,
     pub keep_unsubscribed: bool,
     pub keep_audit: Duration,
+    pub sealing_key_file: Option<PathBuf>,
     pub network: NetworkConfig,
     pub mail: MailConfig,
     pub portal: PortalConfig,
@@ -128,6 +130,11 @@ pub struct AlertConfig {
 
 word_enum!(LogFormat { Text = "text", Json = "json" });
 
+pub fn read_sealing_key(path: &Path) -> Result<SealingKey> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    text.parse().map_err(anyhow::Error::msg).with_context(|| format!("{} holds no key", path.display()))
+}
+
 impl Config {
     pub fn from_source(mut source: Source, dev: bool) -> Result<Config> {
         let s = &mut source;
@@ -196,6 +203,7 @@ impl Config {
                 frame_origins: s.list("portal.frame_origins", "", origin)?,
                 home_url: s.optional("portal.home_url", web_url)?,
             },
+            sealing_key_file: s.optional("secrets.key_file", text)?,
             backup: BackupConfig {
                 interval: s.one("backup.interval", "never", duration_or_never)?,
                 dir: s.one("backup.dir", &data_dir.join("backups").to_string_lossy(), text)?,
@@ -237,6 +245,11 @@ impl Config {
             ensure!(span != Some(Duration::ZERO), "bad value for {key}: expected a duration above zero, or \"never\"");
         }
         Ok(())
+    }
+
+    pub fn sealing_key(&self) -> Result<Option<SealingKey>> {
+        let remedy = "bad secrets.key_file (put the key back; `redial secrets new-key FILE` makes a first one)";
+        self.sealing_key_file.as_deref().map(read_sealing_key).transpose().context(remedy)
     }
 
     pub fn admin_key_path(&self) -> PathBuf {

@@ -57,6 +57,7 @@ pub mod retry;
 pub mod rights;
 pub mod schema_fields;
 pub mod scheme;
+pub mod sealing;
 pub mod secret;
 pub mod signature;
 pub mod streak;

@@ -63,7 +63,7 @@ impl FromSql for Lane {
     }
 }
 
-/// Every read and write of credentials passes through these two.
+/// In plain. The queries seal and unseal them.
 impl ToSql for Credentials {
     fn to_sql(&self, assign: Assign) -> Result<()> {
         serde_json::to_vec(self)

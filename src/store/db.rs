@@ -36,7 +36,8 @@ impl Db {
         connection.create_scalar_function("fold_case", 1, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
             Ok(call.get::<Option<String>>(0)?.map(|text| text.to_lowercase()))
         })?;
-        Ok(Db(connection))
+        let db = Db(connection);
+        db.use_key(None).map(|()| db)
     }
 
     pub(super) fn open_reader(path: &Path) -> Result<Db> {

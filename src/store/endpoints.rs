@@ -16,8 +16,8 @@ use crate::domain::time::Time;
 macro_rules! select_endpoints {
     ($rest:literal) => {
         concat!(
-            "SELECT id, source_id, app_id, state, epoch, uid, url, event_types, channels, options, credentials,
-                    failure_count, failing_since_ms, warned, last_failure, healthy_at_ms, updated_at_ms
+            "SELECT id, source_id, app_id, state, epoch, uid, url, event_types, channels, options,
+                    unseal(id, credentials), failure_count, failing_since_ms, warned, last_failure, healthy_at_ms, updated_at_ms
              FROM endpoint WHERE ",
             $rest
         )
@@ -188,10 +188,10 @@ impl Tx<'_> {
         self.run(
             "INSERT INTO endpoint (id, app_id, state, epoch, uid, url, event_types, channels, options, credentials,
                updated_at_ms, source_id, failure_count, warned)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, 0, 0)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, seal(?1, ?10), ?11, ?12, 0, 0)
              ON CONFLICT (id) DO UPDATE SET
                (state, epoch, uid, url, event_types, channels, options, credentials, updated_at_ms)
-               = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+               = (?3, ?4, ?5, ?6, ?7, ?8, ?9, excluded.credentials, ?11)",
             (
                 endpoint.id,
                 endpoint.app_id,

@@ -30,6 +30,7 @@ mod queue;
 mod receipts;
 pub mod repair;
 mod schedule;
+pub mod sealing;
 mod sequence;
 mod space;
 mod stretches;
@@ -79,6 +80,7 @@ const STEPS_PER_DEADLINE_CHECK: i32 = 10_000;
 
 pub struct Store {
     path: PathBuf,
+    key: sealing::Key,
     pub damage: Arc<Damage>,
     writer: Writer,
     idle_readers: Mutex<Vec<Db>>,
@@ -93,7 +95,8 @@ impl Store {
         on_commit: F,
     ) -> anyhow::Result<(Store, impl FnOnce() + Send + use<F>)> {
         let path = config.data_dir.join(DATABASE_FILE);
-        let db = open::for_writing(&path)?;
+        let key = config.sealing_key()?.map(Arc::new);
+        let db = open::for_writing(&path, &key, clock.now())?;
         let on_commit = Arc::new(on_commit);
         let its_on_commit = on_commit.clone();
         let damage = Arc::new(Damage::new(move || {
@@ -104,9 +107,10 @@ impl Store {
             damage.note();
         }
         let (writer, run) = Writer::new(db, config, clock, damage.clone(), on_commit)?;
+        let store = Store { path, key, damage, writer, idle_readers: Mutex::default() };
         // Opened now, so that reading still works when descriptors have run out.
-        let readers = (0..IDLE_READERS).map(|_| Db::open_reader(&path)).collect::<Result<_>>()?;
-        Ok((Store { path, damage, writer, idle_readers: Mutex::new(readers) }, run))
+        *store.idle_readers.lock() = (0..IDLE_READERS).map(|_| store.reader()).collect::<Result<_>>()?;
+        Ok((store, run))
     }
 
     pub fn path(&self) -> &Path {
@@ -160,7 +164,8 @@ impl Store {
 
     /// A connection for one thread to keep.
     pub fn reader(&self) -> Result<Db> {
-        Db::open_reader(&self.path)
+        let db = Db::open_reader(&self.path)?;
+        db.use_key(self.key.clone()).map(|()| db)
     }
 
     /// Why nothing more will be written, if the disk has failed or a file is gone. The process should then exit.

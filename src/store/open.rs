@@ -9,7 +9,9 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
 use super::db::Db;
 use super::format::{APPLICATION_ID, FORMAT, check_format, require_content};
+use super::sealing::{self, Key};
 use super::{backup, upgrade, wal};
+use crate::domain::time::Time;
 
 const SCHEMA: &str = include_str!("../../schema.sql");
 
@@ -28,16 +30,26 @@ pub fn create(path: &Path) -> Result<()> {
     create().with_context(|| format!("cannot create {}", path.display()))
 }
 
-pub(super) fn for_writing(path: &Path) -> Result<Db> {
-    open(path).map_err(backup::with_remedy).with_context(|| format!("cannot open the database {}", path.display()))
+pub(super) fn for_writing(path: &Path, key: &Key, now: Time) -> Result<Db> {
+    let db = at_current_format(path, |db, format| sealing::require_key(db, format, key))?;
+    sealing::begin(&db, key, now).map_err(backup::with_remedy).context("cannot encrypt the secrets")?;
+    Ok(db)
 }
 
-fn open(path: &Path) -> Result<Db> {
+/// `admit` gets the database and its format before anything is written.
+pub(super) fn at_current_format(path: &Path, admit: impl FnOnce(&Db, usize) -> Result<()>) -> Result<Db> {
+    open(path, admit)
+        .map_err(backup::with_remedy)
+        .with_context(|| format!("cannot open the database {}", path.display()))
+}
+
+fn open(path: &Path, admit: impl FnOnce(&Db, usize) -> Result<()>) -> Result<Db> {
     require_content(path)?;
     let mut db = Db::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // Closing would reset the log, which neither a refused file nor one whose sync has failed may suffer.
     db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let format = check_format(&db)?;
+    admit(&db, format)?;
     let mode: String = db.value("PRAGMA journal_mode = WAL", [])?;
     ensure!(mode == "wal", "its filesystem does not support SQLite's write-ahead log; use a local disk");
     db.0.execute_batch(

@@ -14,6 +14,7 @@ mod pages;
 mod pressure;
 mod routing;
 mod speed;
+mod trust;
 mod upgrade;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -33,6 +34,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("searches", isolation::searches),
     ("outage", isolation::one_apps_outage),
     ("upgrade", upgrade::five_million_events),
+    ("encryption", trust::encryption),
     ("import", moving_in::import),
     ("routing", routing::rates),
     ("greedy", routing::bad_neighbours),

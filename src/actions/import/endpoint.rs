@@ -54,8 +54,12 @@ impl Import {
         let is_waiting = endpoint.profile.options.awaits_cut_over;
         draft.paused = if is_disabled { Some(true) } else { (is_waiting && !must_wait).then_some(false) };
         draft.profile.options.awaits_cut_over &= !is_disabled;
-        // The old keys here stay, so a changed one comes by a rotation.
-        draft.secret = draft.secret.or(draft.secrets.take().map(|secrets| secrets.current));
+        // Not a rotation: the key here may be a stand-in that no receiver has, and must not go on signing.
+        if let Some(secrets) =
+            draft.secrets.take().filter(|given| given.current != endpoint.credentials.secrets.current)
+        {
+            draft.credentials.secrets = secrets;
+        }
         let after = endpoints::update(tx, endpoint.clone(), draft, &self.actor)?;
         let is_same = after.state == endpoint.state
             && after.profile == endpoint.profile
