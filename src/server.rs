@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use crate::actions::status::DISPATCHER_SILENCE_LIMIT;
 use crate::actions::{Engine, keys, pollers};
 use crate::chores::{
-    Pass, Timer, expiry::Expiry, mail, mail_transport, monitor::Monitor, poll, schedule, settle, sweeper::Sweeper,
-    tasks::Tasks,
+    Pass, Timer, expiry::Expiry, mail, mail_transport, monitor::Monitor, payloads::Payloads, poll, schedule, settle,
+    sweeper::Sweeper, tasks::Tasks,
 };
 use crate::clock::Clock;
 use crate::config::Config;
@@ -189,6 +189,12 @@ impl Server {
             engine.keys.save_uses(&engine.store, KEY_USE_LAG).map(|()| pass)
         })?;
         self.every(MINUTE, Chore::Schedule, |engine, now| schedule::run_once(&engine.store, now))?;
+        let mut payloads = Payloads::default();
+        self.every(
+            config.keep_payloads.map_or(MINUTE, |keep| MINUTE.min(keep / 4)),
+            Chore::Payloads,
+            move |engine, now| payloads.run_once(&engine.store, engine.config.keep_payloads, now),
+        )?;
         let mut monitor = Monitor::default();
         self.every(poll.min(MINUTE), Chore::Monitor, move |engine, now| {
             monitor.run_once(&engine.store, &engine.config, engine.work.pool_stats().is_saturated, now)

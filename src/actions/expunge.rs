@@ -2,12 +2,13 @@
 
 use super::replay::start_task;
 use crate::domain::audit::AuditType;
-use crate::domain::error::Result;
+use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::ids::{AppId, AttemptId};
+use crate::domain::names;
 use crate::domain::task::{Selection, Task, TaskKind};
 use crate::lifecycle::expiry;
-use crate::store::Tx;
+use crate::store::{Db, Tx};
 
 pub fn payload(tx: &mut Tx, event: &Event) -> Result<()> {
     tx.scrub_wal();
@@ -25,4 +26,26 @@ pub fn reply(tx: &mut Tx, app_id: AppId, attempt_id: AttemptId) -> Result<()> {
 pub fn everything(tx: &mut Tx, app_id: AppId) -> Result<Task> {
     tx.audit_in(app_id, None, AuditType::ContentErased, "all payloads and replies")?;
     start_task(tx, app_id, None, TaskKind::Expunge, Selection::default())
+}
+
+/// The payloads and replies of the events that have this tag now, in one app or in all.
+pub fn tagged(tx: &mut Tx, tag: &str, app: Option<&str>) -> Result<Task> {
+    let tag = tag.trim();
+    names::check_tags("tag", &[tag.into()])?;
+    let app_id = find_app(tx, app)?;
+    let selection = Selection { tag: Some(tag.into()), at_app: app_id.is_none().then_some(0), ..Selection::default() };
+    let owner = app_id.unwrap_or(AppId::OPERATIONAL);
+    tx.audit_in(owner, None, AuditType::ContentErased, &format!("the payloads and replies of events tagged {tag}"))?;
+    start_task(tx, owner, None, TaskKind::Expunge, selection)
+}
+
+/// How many events `tagged` would erase, up to `limit`.
+pub fn count_tagged(db: &Db, tag: &str, app: Option<&str>, limit: usize) -> Result<usize> {
+    names::check_tags("tag", &[tag.into()])?;
+    let (first, last) = find_app(db, app)?.map_or((AppId::OPERATIONAL, AppId(i64::MAX)), |id| (id, id));
+    Ok(db.tagged_events_from(tag, (first, 0), last, limit)?.len())
+}
+
+fn find_app(db: &Db, name: Option<&str>) -> Result<Option<AppId>> {
+    name.map(|name| db.find_app(name.trim())?.map(|app| app.id).ok_or_else(|| Error::not_found("app"))).transpose()
 }

@@ -1,7 +1,7 @@
 //! Accepting events, one or a batch.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -24,6 +24,8 @@ pub struct Incoming {
     pub application: Option<AppProfile>,
     pub labels: Labels,
     pub payload: Payload,
+    /// If that is less than the event is kept.
+    pub keep_payload: Option<Duration>,
 }
 
 type BatchDigest = [u8; 16];
@@ -183,5 +185,8 @@ fn store(tx: &mut Tx, caller: &Caller, event: &Incoming, prepared: &Prepared) ->
         return Ok((first.id, Fate::Duplicate));
     }
     let (id, stored) = fan_out(tx, &audience, event.labels.clone(), &event.payload, prepared)?;
+    if let Some(keep) = event.keep_payload.filter(|_| stored) {
+        tx.look_at_payload(id.rowid, Some(tx.now + keep))?;
+    }
     Ok((id, if stored { Fate::Stored } else { Fate::NoSubscriber }))
 }

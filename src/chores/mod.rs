@@ -1,11 +1,13 @@
 //! Background work. Each chore does one small pass at a time, and a `Timer` on its own thread decides when.
 
 pub mod backups;
+mod erasing;
 pub mod expiry;
 pub mod mail;
 mod mail_message;
 pub mod mail_transport;
 pub mod monitor;
+pub mod payloads;
 pub mod poll;
 pub mod schedule;
 pub mod settle;

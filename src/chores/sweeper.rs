@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use super::Pass;
+use super::{Pass, erasing};
 use crate::domain::error::Result;
 use crate::domain::ids::{AppId, first_rowid_at};
 use crate::domain::task::Selection;
 use crate::domain::time::{DAY, HOUR, Time};
-use crate::lifecycle::expiry;
-use crate::store::{Cutoffs, Store, Tx};
+use crate::store::{Cutoffs, Store};
 
 /// A notice that could not be sent in this time is no longer news.
 const MAIL_KEEP: Duration = Duration::from_secs(7 * DAY.as_secs());
@@ -16,9 +15,6 @@ const MIN_STEP_ROWS: usize = 250;
 const MAX_STEP_ROWS: usize = 4000;
 /// More events than this between two steps mean that publishing is busy.
 const BUSY_ARRIVALS: usize = 100;
-const ERASE_STEP_BYTES: usize = 4 << 20;
-/// What erasing a reply counts as.
-const REPLY_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub struct Sweeper {
@@ -84,33 +80,10 @@ impl Sweeper {
     fn purge_step(&mut self, store: &Store, app_id: AppId) -> Result<()> {
         let erase_from = self.erasing.filter(|(erasing, _)| *erasing == app_id).map_or(Some(0), |(_, rowid)| rowid);
         let next_rowid = match erase_from {
-            Some(rowid) => store.write(move |tx| erase_step(tx, app_id, &Selection::default(), rowid))?.1,
+            Some(rowid) => store.write(move |tx| erasing::step(tx, app_id, &mut Selection::default(), rowid))?.1,
             None => store.write(move |tx| tx.purge_app_step(app_id, MIN_STEP_ROWS)).map(|()| None)?,
         };
         self.erasing = Some((app_id, next_rowid));
         Ok(())
     }
-}
-
-/// Erases the payloads and replies of some events. Returns how many, and the rowid to go on from unless that was all.
-pub(super) fn erase_step(
-    tx: &mut Tx,
-    app_id: AppId,
-    selection: &Selection,
-    first_rowid: i64,
-) -> Result<(u64, Option<i64>)> {
-    let mut count = 0;
-    let mut bytes = 0;
-    let events = tx.events_between(app_id, (first_rowid, selection.rowids().1), MIN_STEP_ROWS)?;
-    for (looked_at, event) in (1..).zip(events) {
-        if selection.came_in_time(&event) {
-            bytes += expiry::expunge(tx, &event)? + tx.erase_replies(event.id)? * REPLY_BYTES;
-            count += 1;
-        }
-        if looked_at == MIN_STEP_ROWS || bytes >= ERASE_STEP_BYTES {
-            return Ok((count, Some(event.id.rowid + 1)));
-        }
-    }
-    tx.scrub_wal();
-    Ok((count, None))
 }

@@ -1,7 +1,6 @@
 //! Advances background tasks. A step commits with its cursor, so a restart neither skips nor repeats anything.
 
-use super::Pass;
-use super::sweeper::erase_step;
+use super::{Pass, erasing};
 use crate::domain::delivery::Lane;
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::Result;
@@ -32,7 +31,7 @@ impl Tasks {
 fn advance(tx: &mut Tx, id: TaskId) -> Result<()> {
     let Some(mut task) = tx.task(id)? else { return Ok(()) };
     let (count, next_rowid) = if task.kind == TaskKind::Expunge {
-        erase_step(tx, task.app_id, &task.selection, task.next_event_rowid)?
+        erasing::step(tx, task.app_id, &mut task.selection, task.next_event_rowid)?
     } else {
         let endpoint = task.endpoint_id.map(|id| tx.any_endpoint(id)).transpose()?.flatten();
         // The epoch tells of a pause that is already over, and that cancelled what this task had queued.

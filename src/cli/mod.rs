@@ -12,6 +12,7 @@ mod demo;
 mod doctor;
 mod endpoint;
 mod endpoint_fields;
+mod erase;
 mod event;
 mod event_type;
 mod export;
@@ -89,6 +90,10 @@ enum Command {
     Key(key::Command),
     /// Show what was done with keys and in the console
     Audit(audit::Args),
+    /// Erase the payloads and replies of all events with a tag
+    Erase(erase::Args),
+    /// With Redial stopped, rewrite the database so that no erased byte is left in its unused space
+    Scrub,
     /// Manage the key under which secrets are encrypted
     #[command(subcommand)]
     Secrets(secrets::Command),
@@ -153,6 +158,8 @@ fn run(command: Command, options: &Options) -> Result<()> {
         Command::Portal(args) => portal::run(args, options),
         Command::Key(command) => key::run(command, options),
         Command::Audit(args) => audit::run(args, options),
+        Command::Erase(args) => erase::run(args, options),
+        Command::Scrub => erase::scrub(options),
         Command::Secrets(command) => secrets::run(command, options),
         Command::Import(args) => import::run(args, options),
         Command::Export(args) => export::run(args, options),

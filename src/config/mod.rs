@@ -46,6 +46,7 @@ pub struct Config {
     pub failing: FailingRules,
     pub limits: Limits,
     pub keep_unsubscribed: bool,
+    pub keep_payloads: Option<Duration>,
     pub keep_audit: Duration,
     pub sealing_key_file: Option<PathBuf>,
     pub network: NetworkConfig,
@@ -168,6 +169,7 @@ impl Config {
                 retention: s.one("retention.keep", "30d", positive_duration)?,
             },
             keep_unsubscribed: s.one("retention.keep_unsubscribed", "false", flag)?,
+            keep_payloads: s.optional("retention.keep_payloads", positive_duration)?,
             keep_audit: s.one("retention.keep_audit", "365d", positive_duration)?,
             headers: HeaderRules {
                 user_agent: s.one("headers.user_agent", &format!("Redial/{VERSION}"), header_value)?,

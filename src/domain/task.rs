@@ -54,6 +54,9 @@ pub struct Selection {
     pub status_class: Option<StatusClass>,
     /// Events published after a task began are not its business.
     pub so_far: Option<SoFar>,
+    /// For an erasure in every app: the rowid of the app that it has come to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_app: Option<i64>,
 }
 
 /// One earlier delivery of an event to the endpoint in question.

@@ -16,6 +16,7 @@ pub enum Chore {
     Tasks,
     Mail,
     Sweep,
+    Payloads,
     Expiry,
     Monitor,
     Backup,

@@ -42,6 +42,23 @@ impl Db {
         self.all(sql, (tag, limit), event)
     }
 
+    /// In the order of the tag's index, from an app and a rowid in it up to the end of `last_app`.
+    pub fn tagged_events_from(
+        &self,
+        tag: &str,
+        (app_id, rowid): (AppId, i64),
+        last_app: AppId,
+        limit: usize,
+    ) -> Result<Vec<Event>> {
+        let sql = concat!(
+            "SELECT ",
+            event_columns!(),
+            " FROM event_tag t CROSS JOIN event e ON e.id = t.event_id
+             WHERE t.tag = ? AND (t.app_id, t.event_id) >= (?, ?) AND t.app_id <= ? ORDER BY t.app_id, t.event_id LIMIT ?"
+        );
+        self.all(sql, (tag, app_id, rowid, last_app, limit), event)
+    }
+
     pub(super) fn end_of_tagged_stretch(
         &self,
         app_id: AppId,

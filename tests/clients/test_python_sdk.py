@@ -290,3 +290,11 @@ def test_transformations_connectors_and_the_catalogues_import(svix, receiver):
     dry_run = svix.event_type.import_openapi(models.EventTypeImportOpenApiIn(spec=spec, dry_run=True))
     assert [each.name for each in dry_run.data.to_modify] == ["a.b"]
     assert svix.event_type.import_openapi(models.EventTypeImportOpenApiIn(spec=spec)).data.modified == ["a.b"]
+
+
+@pytest.mark.skipif(not hasattr(models, "BulkExpungeContentsIn"), reason="this SDK has no such call")
+def test_bulk_expunge(svix, receiver):
+    add_endpoint(svix, receiver)
+    event = svix.message.create("acme", models.MessageIn(event_type="a.b", payload={}, payload_retention_hours=1))
+    answer = svix.message.bulk_expunge_content("acme", models.BulkExpungeContentsIn(ids=[event.id, "other"]))
+    assert answer.results == {event.id: "expunged", "other": "not-found"}

@@ -12,6 +12,7 @@ mod endpoint_bodies;
 mod endpoint_connection;
 mod endpoint_secrets;
 mod endpoints;
+mod erasure;
 mod event_types;
 mod events;
 mod keys;

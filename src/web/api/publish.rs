@@ -1,7 +1,6 @@
 //! Publishing.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,7 +16,7 @@ use crate::config::Config;
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{JSON_CONTENT_TYPE, Labels, Payload};
-use crate::domain::time::{DAY, HOUR, Time, in_words};
+use crate::domain::time::{DAY, HOUR, Time};
 use crate::web::http::Response;
 
 const MAX_BATCH_EVENTS: usize = 1000;
@@ -39,8 +38,9 @@ pub struct MessageIn<'a> {
     /// Creates the app if it is missing.
     application: Option<AppIn>,
     transformations_params: Option<RawParams>,
-    /// Days. Anything shorter than `retention.keep` is refused.
+    /// Days after which the payload is erased, once no delivery is open. It cannot lengthen what the settings allow.
     payload_retention_period: Option<u32>,
+    /// Likewise, in hours.
     payload_retention_hours: Option<u32>,
     /// It is not sent before then. At most 7 days ahead; a past time means now.
     deliver_at: Option<Time>,
@@ -86,8 +86,11 @@ pub struct PrecheckOut {
 
 impl MessageIn<'_> {
     fn checked(self, app: String, config: &Config) -> Result<Incoming> {
-        check_retention("payloadRetentionPeriod", self.payload_retention_period, DAY, config)?;
-        check_retention("payloadRetentionHours", self.payload_retention_hours, HOUR, config)?;
+        let spans = [
+            self.payload_retention_period.map(|days| DAY * days),
+            self.payload_retention_hours.map(|hours| HOUR * hours),
+        ];
+        let keep_payload = spans.into_iter().flatten().min().filter(|keep| *keep < config.expiry.retention);
         let channels = self.channels.filter(|channels| !channels.is_empty());
         let tags = self.tags.filter(|tags| !tags.is_empty());
         let labels =
@@ -99,6 +102,7 @@ impl MessageIn<'_> {
         }
         Ok(Incoming {
             app,
+            keep_payload,
             application: self.application.map(AppIn::into_nested_profile).transpose()?,
             labels,
             payload,
@@ -140,17 +144,6 @@ impl RawParams {
         }
         sized(payload, config)
     }
-}
-
-fn check_retention(field: &str, count: Option<u32>, unit: Duration, config: &Config) -> Result<()> {
-    let keep = config.expiry.retention;
-    if count.is_some_and(|count| unit * count < keep) {
-        return Err(Error::unsupported(
-            field,
-            &format!("keeping one payload for less than retention.keep ({})", in_words(keep)),
-        ));
-    }
-    Ok(())
 }
 
 fn view(Accepted { id, fate, labels, content }: Accepted, with_content: bool) -> Result<MessageOut> {

@@ -109,7 +109,17 @@ pub fn bulk(call: &Call) -> Result<Response> {
     start(
         call,
         TaskKind::BulkReplay,
-        Selection { since: Some(since), until, event_types, channel, tag, status, status_class, so_far: None },
+        Selection {
+            since: Some(since),
+            until,
+            event_types,
+            channel,
+            tag,
+            status,
+            status_class,
+            so_far: None,
+            at_app: None,
+        },
     )
 }
 

@@ -7,8 +7,8 @@ use super::list::List;
 use super::route::{Handler, Route};
 use super::sdk::SdkVersion;
 use super::{
-    admin, apps, audit, auth, deliveries, endpoint_connection, endpoint_secrets, endpoints, event_types, events, keys,
-    metrics, openapi, order, publish, replays, tasks, transfer,
+    admin, apps, audit, auth, deliveries, endpoint_connection, endpoint_secrets, endpoints, erasure, event_types,
+    events, keys, metrics, openapi, order, publish, replays, tasks, transfer,
 };
 use crate::domain::error::Result;
 use crate::domain::rights::Access::{
@@ -136,6 +136,8 @@ fn event_routes() -> Vec<Route> {
         route("DELETE /app/{app}/msg/{msg}/content", Backend, expunge, "Erase an event's payload").gives_plain(204),
         route("POST /app/{app}/msg/expunge-all-contents", Backend, expunge_all, "Erase all payloads and replies")
             .gives::<tasks::TaskOut>(202),
+        route("POST /app/{app}/msg/bulk-expunge", Backend, erasure::by_ids, "Erase some events' payloads")
+            .takes::<erasure::BulkExpungeIn>().gives::<erasure::BulkExpungeOut>(200),
         route("GET /app/{app}/msg/{msg}/endpoint", Read, destinations, "List where an event went")
             .query(PAGE).query("expanded_statuses").gives::<List<MessageEndpointOut>>(200),
         route("GET /app/{app}/attempt/endpoint/{endpoint}", Read, attempts_by_endpoint, "List an endpoint's attempts")
@@ -249,6 +251,8 @@ fn operator_routes() -> Vec<Route> {
             .class(Class::Search).query("iterator with_secrets").gives::<transfer::ExportOut>(200),
         route("POST /admin/import", Admin, transfer::import, "Create or update what records describe")
             .class(Class::Batch).takes::<transfer::ImportIn>().gives::<transfer::ImportOut>(200),
+        route("POST /admin/erase", Admin, erasure::by_tag, "Erase the payloads and replies of events with a tag")
+            .takes::<erasure::EraseIn>().gives::<tasks::TaskOut>(202),
         route("GET /admin/audit", Oversee, audit::list, "List what was done with keys and in the console")
             .class(Class::Search).query(PAGE).query("type actor app before after").gives::<List<audit::AuditOut>>(200),
         route("GET /admin/key", Oversee, keys::list, "List API keys").gives::<List<keys::KeyOut>>(200),

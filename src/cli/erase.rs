@@ -1,0 +1,50 @@
+//! `redial erase` and `redial scrub`
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::client::Client;
+use super::options::Options;
+use super::output::{cell, spinner};
+use crate::data_dir::DataDir;
+use crate::domain::time::counted;
+use crate::store::{DATABASE_FILE, scrub};
+
+const TASK_POLL: Duration = Duration::from_millis(50);
+
+#[derive(clap::Args)]
+pub struct Args {
+    tag: String,
+    /// Only in this app [default: in all]
+    #[arg(long)]
+    app: Option<String>,
+    /// Confirm it
+    #[arg(long)]
+    yes: bool,
+}
+
+pub fn run(Args { tag, app, yes }: Args, options: &Options) -> Result<()> {
+    ensure!(yes, "this erases those events' payloads for good, and fails their open deliveries; add --yes to go ahead");
+    let client = Client::from_options(options)?;
+    let mut task = client.post("/admin/erase", &json!({ "tag": tag, "app": app }))?;
+    let progress = spinner();
+    while task["status"] == "running" {
+        progress.set_message(format!("{} erased", cell(&task["data"]["messagesPurged"])));
+        std::thread::sleep(TASK_POLL);
+        task = client.get(&format!("/background-task/{}", cell(&task["id"])))?;
+    }
+    drop(progress);
+    let events = counted(task["data"]["messagesPurged"].as_u64().unwrap_or_default(), "event");
+    options.say(&task, format!("Erased the payloads and replies of {events}. Older backups still hold them."))
+}
+
+pub fn scrub(options: &Options) -> Result<()> {
+    let dir = options.local_config()?.data_dir;
+    let data_dir = DataDir::lock(&dir)?;
+    let progress = spinner().with_message("Rewriting the database");
+    data_dir.overwrite_database(scrub::stage(&dir.join(DATABASE_FILE))?)?;
+    drop(progress);
+    options.say(&json!({ "scrubbed": true }), "The database now holds its live rows and nothing else.")
+}
