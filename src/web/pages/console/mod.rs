@@ -1,13 +1,16 @@
 //! The console: the operator's view of the whole installation.
 
 pub mod apps;
+pub mod audit;
 pub mod backlog;
 pub mod connectors;
 pub mod entry;
 pub mod event_types;
 pub mod events;
+pub mod keys;
 pub mod overview;
 pub mod search;
+pub mod security;
 pub mod transformation;
 mod trial;
 
@@ -51,6 +54,7 @@ fn page(visit: &Visit, title: &str, current_tab: &str, width: Width, content: Ma
         ("/events", "Search", Access::Oversee),
         ("/event-types", "Event types", Access::Survey),
         ("/connectors", "Connectors", Access::Admin),
+        ("/security", security::TAB, Access::Oversee),
     ];
     let tabs = tabs.into_iter().filter(|(.., access)| visit.scope.caller.has(*access));
     let frame = Frame {

@@ -62,13 +62,15 @@ pub fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     })?;
     let switch_url = endpoint_url(&endpoint, "/switch");
     let actions = html! {
-        @if visit.can_change() {
+        @if visit.can_replay() {
             (post_button(&endpoint_url(&endpoint, "/test"), "", "", "Send test event"))
             @if endpoint.state == EndpointState::On
                 && replay::may_replay_in_bulk(&visit.engine.config, &visit.scope.caller)
             {
                 a.button href=(endpoint_url(&endpoint, "/catch-up")) { "Catch up" }
             }
+            }
+        @if visit.can_change() {
             @if endpoint.state != EndpointState::Paused { (post_button(&switch_url, "paused", "", "Pause")) }
             a.button href=(endpoint_url(&endpoint, "/edit")) { "Edit" }
         }
@@ -214,7 +216,7 @@ fn details(visit: &Visit, endpoint: &Endpoint, destination: &Destination) -> Mar
                     (relative_time(endpoint.id.created_at(), visit.now))
                     @if let Some(email) = &endpoint.profile.options.created_by { " by " (email) }
                 }
-                dt { "ID" } dd { (copyable(endpoint.id)) }
+                dt { "ID" } dd { (copyable(endpoint.public_id())) }
             } }
         }
     }
