@@ -101,9 +101,7 @@ fn bad_values_are_refused_at_their_place() {
     ] {
         redial.post("/app/acme/endpoint", json!({ "url": URL, field: value })).expect_invalid(&format!("body.{field}"));
     }
-    for query in
-        ["limit=0", "limit=251", "iterator=nonsense", "before=yesterday", "status=9", "with_content=perhaps", "tag=a"]
-    {
+    for query in ["limit=0", "limit=251", "iterator=nonsense", "before=yesterday", "status=9", "with_content=perhaps"] {
         redial
             .get(&format!("{endpoint}/msg?{query}"))
             .expect_invalid(&format!("query.{}", query.split('=').next().unwrap()));

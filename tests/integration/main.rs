@@ -51,4 +51,5 @@ mod settings;
 mod startup;
 mod tags;
 mod transformations;
+mod trust;
 mod upgrades;

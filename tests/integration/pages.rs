@@ -14,7 +14,7 @@ pub struct Browser {
 }
 
 impl Browser {
-    fn from_reply(api: &Api, reply: &Message) -> Browser {
+    pub fn from_reply(api: &Api, reply: &Message) -> Browser {
         Browser { api: api.clone(), cookie: format!("Cookie: {}\r\n", kept_cookie(reply).split(';').next().unwrap()) }
     }
 

@@ -108,8 +108,12 @@ impl FaultyDisk {
 
     /// The command that serves on this disk.
     pub fn serve(&self, home: &Home, fault: Fault) -> Command {
+        self.command(home, &["serve", "--dev"], fault)
+    }
+
+    pub fn command(&self, home: &Home, args: &[&str], fault: Fault) -> Command {
         let mut command = home.command(&[]);
-        command.args(["serve", "--dev", "--data-dir"]).arg(&self.dir);
+        command.args(args).arg("--data-dir").arg(&self.dir);
         command.env("LD_PRELOAD", &*LIBRARY).env("DISK_DIR", &self.dir).env("DISK_JOURNAL", &self.journal);
         if let Fault::Fail(calls, nth) | Fault::Cut(calls, nth) = fault {
             command.env("DISK_FAULT", if matches!(fault, Fault::Cut(..)) { "cut" } else { "fail" });

@@ -1,7 +1,7 @@
 //! What a team with existing customers needs.
 
 mod commands;
-mod files;
+pub mod files;
 mod operating;
 mod round_trip;
 pub mod schemes;
