@@ -1,5 +1,7 @@
 //! Wires the parts together, watches over them, and stops them in order.
 
+mod chores;
+
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -10,27 +12,20 @@ use tokio::sync::Notify;
 
 use crate::actions::status::DISPATCHER_SILENCE_LIMIT;
 use crate::actions::{Engine, keys, pollers};
-use crate::chores::{
-    Pass, Timer, expiry::Expiry, mail, mail_transport, monitor::Monitor, payloads::Payloads, poll, schedule, settle,
-    sweeper::Sweeper, tasks::Tasks,
-};
+use crate::chores::{Timer, mail_transport};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::data_dir::DataDir;
 use crate::delivery::dns::{Dns, Resolver};
 use crate::delivery::{Dispatcher, Recorder, Sender, WorkQueue};
 use crate::domain::access::digest;
-use crate::domain::error;
-use crate::domain::time::{MINUTE, Time};
+use crate::domain::time::MINUTE;
 use crate::store::{Chore, Store, backup};
 use crate::web::listener::Listener;
 use crate::web::{Site, gate};
 
 /// After this long without progress the process gives up, so that systemd can start a fresh one.
 const STALL_LIMIT: Duration = MINUTE;
-
-/// How far a key's stored last use may be behind after a crash.
-const KEY_USE_LAG: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 
 type Timers = [Timer; Chore::COUNT];
 
@@ -166,62 +161,6 @@ impl Server {
         self.background.spawn("dispatcher", move || dispatcher.run(db, || timers[Chore::Monitor as usize].ring()))?;
         self.background
             .spawn("recorder", move || recorder.run(&engine.work, &engine.store, &*engine.clock, &engine.metrics))
-    }
-
-    fn start_chores(&mut self, mail_transport: Option<mail_transport::Relay>) -> Result<()> {
-        let config = self.engine.config.clone();
-        let poll = config.delivery.poll_interval;
-        let keep = config.expiry.retention;
-        self.every(poll, Chore::Poll, |engine, _| {
-            engine.work.announce_due(poll::lanes_with_work(&engine.store)?);
-            Ok(Pass::Done)
-        })?;
-        let mut expiry = Expiry::default();
-        let mut sweeper = Sweeper::keeping_audit_for(config.keep_audit);
-        let mut tasks = Tasks::default();
-        self.every(poll, Chore::Expiry, move |engine, now| expiry.run_once(&engine.store, &engine.config, now))?;
-        self.every(MINUTE.min(keep.min(config.keep_audit) / 4), Chore::Sweep, move |engine, now| {
-            sweeper.run_once(&engine.store, keep, now)
-        })?;
-        self.every(MINUTE, Chore::Tasks, move |engine, _| tasks.run_once(&engine.store))?;
-        self.every(MINUTE, Chore::Settle, |engine, _| {
-            let pass = settle::run_once(&engine.store)?;
-            engine.keys.save_uses(&engine.store, KEY_USE_LAG).map(|()| pass)
-        })?;
-        self.every(MINUTE, Chore::Schedule, |engine, now| schedule::run_once(&engine.store, now))?;
-        let mut payloads = Payloads::default();
-        self.every(
-            config.keep_payloads.map_or(MINUTE, |keep| MINUTE.min(keep / 4)),
-            Chore::Payloads,
-            move |engine, now| payloads.run_once(&engine.store, engine.config.keep_payloads, now),
-        )?;
-        let mut monitor = Monitor::default();
-        self.every(poll.min(MINUTE), Chore::Monitor, move |engine, now| {
-            monitor.run_once(&engine.store, &engine.config, engine.work.pool_stats().is_saturated, now)
-        })?;
-        let backup_check = config.backup.interval.map_or(MINUTE, |interval| interval.min(MINUTE));
-        self.every(backup_check, Chore::Backup, |engine, now| {
-            engine.backups.run_once(&engine.store, &engine.config, now, &|| !engine.work.is_stopping())
-        })?;
-        if let Some((transport, from)) = mail_transport.zip(config.mail.from.clone()) {
-            let mut mailer = mail::Mailer::new(transport, from);
-            self.every(mail::FIRST_RETRY, Chore::Mail, move |engine, now| {
-                mailer.run_once(&engine.store, &engine.metrics, now)
-            })?;
-        }
-        Ok(())
-    }
-
-    fn every(
-        &mut self,
-        interval: Duration,
-        chore: Chore,
-        mut pass: impl FnMut(&Engine, Time) -> error::Result<Pass> + Send + 'static,
-    ) -> Result<()> {
-        let (engine, timers) = (self.engine.clone(), self.timers.clone());
-        timers[chore as usize].arm();
-        let run = move || timers[chore as usize].run(&engine.store, &*engine.clock, interval, |now| pass(&engine, now));
-        self.background.spawn(&format!("{chore:?}").to_lowercase(), run)
     }
 
     fn start_web(&mut self, site: Site, socket: TcpListener) -> Result<()> {
