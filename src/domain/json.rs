@@ -2,7 +2,11 @@
 
 use std::cell::OnceCell;
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+
+use serde::Deserializer;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 
 use serde_json::value::RawValue;
 
@@ -20,7 +24,7 @@ pub enum Shape<'a> {
     Unreadable,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
     Null,
     Bool(bool),
@@ -51,11 +55,35 @@ impl<'a> Node<'a> {
         })
     }
 
+    /// A name that this object has twice. `shape` keeps only the last.
+    pub fn repeated_name(&self) -> Option<String> {
+        serde_json::Deserializer::from_str(self.raw.get()).deserialize_map(RepeatedName).ok().flatten()
+    }
+
     pub fn field(&self, name: &str) -> Option<&Node<'a>> {
         match self.shape() {
             Shape::Object(fields) => fields.get(name),
             _ => None,
         }
+    }
+}
+
+struct RepeatedName;
+
+impl<'de> Visitor<'de> for RepeatedName {
+    type Value = Option<String>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Option<String>, A::Error> {
+        let mut seen = HashSet::new();
+        let mut repeated = None;
+        while let Some((name, IgnoredAny)) = map.next_entry()? {
+            repeated = repeated.or(seen.replace(name));
+        }
+        Ok(repeated)
     }
 }
 
@@ -71,7 +99,7 @@ impl Scalar {
 }
 
 /// A number as `0.digits × 10^exponent`, so that 100, 100.0 and 1e2 are one, and no two integers are.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Decimal {
     /// Against zero.
     sign: Ordering,

@@ -34,8 +34,7 @@ fn with_backlog(receiver: &Receiver, settings: &str) -> (Home, Vec<String>) {
     receiver.seen().requests.clear();
     redial.set_hold(true);
     let mut ids = ["one", "two"].map(|app| redial.publish_many(app, EVENTS_PER_APP)).concat();
-    let large =
-        json!({ "eventType": "large", "payload": { "a": rand::random_iter::<u32>().take(5000).collect::<Vec<_>>() } });
+    let large = json!({ "eventType": "large", "payload": { "a": noise(40_000) } });
     ids.push(text(&redial.post("/app/one/msg", large).expect(202)["id"]));
     ids.extend(redial.publish_many("one", 5));
     let home = redial.stop();

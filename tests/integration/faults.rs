@@ -71,7 +71,7 @@ fn start_on_a_small_disk(settings: &str) -> (Redial, String) {
 }
 
 fn publish_until_refused(api: &Api) -> Vec<String> {
-    let event = format!(r#"{{"eventType":"a","payload":{{"a":"{}"}}}}"#, "x".repeat(50_000));
+    let event = format!(r#"{{"eventType":"a","payload":{{"a":"{}"}}}}"#, noise(65_000));
     let accepted =
         (0..5000).map(|_| api.post("/app/acme/msg?with_content=false", &event)).map_while(|reply| {
             match reply.status() {

@@ -65,9 +65,12 @@ fn a_bad_filter_is_refused_with_its_place() {
         (json!({ "data": nested(11) }), "body.filter"),
         (json!({ "type": "x".repeat(4096) }), "body.filter"),
         (json!("type"), "body.filter"),
+        (json!({ "$or": [] }), "body.filter.$or"),
     ] {
         redial.patch(&endpoint, json!({ "filter": filter })).expect_invalid(place);
     }
+    let twice = r#"{"filter": {"data": {"n": {"$gt": 1}, "n": {"$lt": 5}}}}"#;
+    redial.call("PATCH", &endpoint, twice).expect_invalid("body.filter.data.n");
     redial.patch(&endpoint, json!({ "filter": { "data": nested(10) } })).expect(200);
 }
 
@@ -154,7 +157,7 @@ fn any_filter_agrees_with_the_reference() {
             1 => (select(vec!["$startsWith", "$endsWith"]), word()),
             1 => (Just("$exist"), any::<bool>().prop_map(Value::from)),
             1 => (Just("$not"), inner.clone()),
-            1 => (select(vec!["$and", "$or"]), vec(inner, 0..3).prop_map(Value::from)),
+            1 => (select(vec!["$and", "$or"]), vec(inner, 1..3).prop_map(Value::from)),
         ];
         vec(part, 0..3).prop_map(Value::from_iter)
     });

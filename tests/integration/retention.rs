@@ -18,6 +18,15 @@ fn every_table_that_grows_is_swept() {
         json!({ "url": receiver.url("/"), "createdBy": "dev@acme.test", "eventTypes": ["order.*"] }),
     );
     redial.send("acme");
+    let poller = crate::pollers::Poller::create(&redial, "acme", json!({ "eventTypes": ["tagged"] }));
+    redial
+        .post(
+            "/app/acme/msg",
+            json!({ "eventType": "tagged", "payload": {}, "tags": ["a"], "payloadRetentionHours": 1 }),
+        )
+        .expect(202);
+    redial.post(&format!("{}/consumer/a/seek", poller.path), json!({ "after": "2020-01-01" })).expect(200);
+    redial.delete(&poller.endpoint).expect(204);
     redial.post_once("k", "/app/acme/msg", json!({ "eventType": "unheard", "payload": {} })).expect(202);
     redial.post(&format!("{endpoint}/test"), "").expect(200);
     redial.set_paused(&endpoint, false);
@@ -35,9 +44,11 @@ fn every_table_that_grows_is_swept() {
     let those = |empty: bool| {
         tables.iter().filter(|table| (count(&database, table) == 0) == empty).cloned().collect::<Vec<_>>()
     };
-    assert_eq!(those(true), ["alert", "closure", "event_type", "probe"]);
+    assert_eq!(those(true), ["alert", "closure", "connector", "event_type", "probe", "sealing"]);
     redial.advance("30d 2h");
     redial.advance("1m");
+    assert_eq!(those(false), ["api_key", "app", "audit", "sequence"]);
+    redial.advance("335d");
     assert_eq!(those(false), ["api_key", "app", "sequence"]);
 }
 
@@ -60,7 +71,7 @@ fn an_old_event_waits_for_its_open_delivery_which_expires_with_a_log_entry() {
 fn under_steady_load_the_database_and_its_wal_stop_growing() {
     let (receiver, redial) = (Receiver::start(), Embedded::start("retention.keep = '2h'"));
     redial.endpoint("acme", receiver.url("/"));
-    let event = json!({ "app": "acme", "eventType": "a", "payload": { "a": "x".repeat(20_000) } });
+    let event = json!({ "app": "acme", "eventType": "a", "payload": { "a": noise(26_000) } });
     let batch = json!({ "events": vec![event; 100] }).to_string();
     let size_after_an_hour = |hour: usize| {
         redial.post_once(&hour.to_string(), "/msg/batch?with_content=false", &batch).expect(202);

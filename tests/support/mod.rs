@@ -45,6 +45,11 @@ pub fn duration(text: &str) -> Duration {
     humantime::parse_duration(text).unwrap()
 }
 
+/// Random letters, which compression leaves at three quarters of their size.
+pub fn noise(bytes: usize) -> String {
+    rand::distr::SampleString::sample_string(&rand::distr::Alphanumeric, &mut rand::rng(), bytes)
+}
+
 pub fn repo_file(path: &str) -> String {
     std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }

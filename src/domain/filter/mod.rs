@@ -4,6 +4,7 @@ mod parse;
 
 use std::cell::OnceCell;
 use std::cmp::Ordering;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -30,7 +31,7 @@ struct Condition {
 #[derive(Debug)]
 enum Test {
     Field(String, Condition),
-    OneOf(Vec<Literal>),
+    OneOf { scalars: HashSet<Scalar>, others: Vec<Literal> },
     Compares(fn(Ordering) -> bool, Scalar),
     StartsWith(String),
     EndsWith(String),
@@ -181,7 +182,8 @@ impl Test {
     fn holds(&self, value: Option<&Node>) -> bool {
         match (self, value.map(Node::shape)) {
             (Test::Field(name, condition), _) => condition.holds(value.and_then(|value| value.field(name))),
-            (Test::OneOf(literals), Some(shape)) => literals.iter().any(|literal| literal.equals(shape)),
+            (Test::OneOf { scalars, .. }, Some(Shape::Scalar(scalar))) => scalars.contains(scalar),
+            (Test::OneOf { others, .. }, Some(shape)) => others.iter().any(|literal| literal.equals(shape)),
             (Test::Compares(accepts, bound), Some(Shape::Scalar(scalar))) => scalar.compare(bound).is_some_and(accepts),
             (Test::StartsWith(start), Some(Shape::Scalar(Scalar::Text(text)))) => text.starts_with(start),
             (Test::EndsWith(end), Some(Shape::Scalar(Scalar::Text(text)))) => text.ends_with(end),

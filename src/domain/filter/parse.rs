@@ -1,6 +1,7 @@
 //! Reads a filter, and names the place of whatever is wrong with it.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 
 use serde_json::value::RawValue;
 
@@ -54,8 +55,12 @@ fn condition(node: &Node, is_root: bool) -> Result<Condition> {
         if is_root {
             return refuse("Give an object here, with type, channels, tags or data.");
         }
-        return Ok(only(Test::OneOf(vec![literal(node)?])));
+        return Ok(only(one_of(vec![literal(node)?])));
     };
+    if let Some(name) = node.repeated_name() {
+        let why = "It is given twice. Put both conditions in one object, or join them with $and.";
+        return Err(Error::invalid("", why).within(&[&name]));
+    }
     let mut parsed = Condition::default();
     for (name, operand) in fields {
         add_part(&mut parsed, name, operand, is_root).map_err(|error| error.within(&[name]))?;
@@ -63,12 +68,27 @@ fn condition(node: &Node, is_root: bool) -> Result<Condition> {
     Ok(parsed)
 }
 
+fn one_of(literals: Vec<Literal>) -> Test {
+    let mut scalars = HashSet::new();
+    let mut others = Vec::new();
+    for literal in literals {
+        match literal {
+            Literal::Scalar(scalar) => _ = scalars.insert(scalar),
+            other => others.push(other),
+        }
+    }
+    Test::OneOf { scalars, others }
+}
+
 fn only(test: Test) -> Condition {
     Condition { tests: vec![test], logic: Vec::new() }
 }
 
 fn add_part(to: &mut Condition, name: &str, operand: &Node, is_root: bool) -> Result<()> {
-    let conditions = || items(operand, |item| condition(item, is_root));
+    let conditions = || match items(operand, |item| condition(item, is_root))? {
+        none if none.is_empty() => refuse("Give at least one condition."),
+        some => Ok(some),
+    };
     let Condition { tests, logic } = to;
     match name {
         "$and" => logic.push(Logic::All(conditions()?)),
@@ -81,10 +101,10 @@ fn add_part(to: &mut Condition, name: &str, operand: &Node, is_root: bool) -> Re
                 r#"An event has type, channels, tags and data. Put the payload's fields inside {"data": {...}}."#
             });
         }
-        "$eq" => tests.push(Test::OneOf(vec![literal(operand)?])),
-        "$in" => tests.push(Test::OneOf(items(operand, literal)?)),
-        "$neq" => logic.push(Logic::Not(only(Test::OneOf(vec![literal(operand)?])))),
-        "$nin" => logic.push(Logic::Not(only(Test::OneOf(items(operand, literal)?)))),
+        "$eq" => tests.push(one_of(vec![literal(operand)?])),
+        "$in" => tests.push(one_of(items(operand, literal)?)),
+        "$neq" => logic.push(Logic::Not(only(one_of(vec![literal(operand)?])))),
+        "$nin" => logic.push(Logic::Not(only(one_of(items(operand, literal)?)))),
         "$gt" => tests.push(Test::Compares(Ordering::is_gt, bound(operand)?)),
         "$gte" => tests.push(Test::Compares(Ordering::is_ge, bound(operand)?)),
         "$lt" => tests.push(Test::Compares(Ordering::is_lt, bound(operand)?)),
