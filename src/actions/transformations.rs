@@ -3,8 +3,10 @@
 use super::Engine;
 use super::endpoints::{self, Draft};
 use crate::delivery::scripts::{Input, Output, ScriptError};
+use crate::delivery::transform::{self, Refusal};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{Error, Result};
+use crate::domain::ids::AppId;
 use crate::domain::notice::Alert;
 use crate::domain::transformation::{Transformation, Variables, check_code, check_variables};
 use crate::lifecycle::alerts;
@@ -35,7 +37,17 @@ pub fn check(engine: &Engine, field: &str, code: &str) -> Result<()> {
 /// Runs the code, and sends nothing.
 pub fn simulate(engine: &Engine, code: &str, input: Input) -> Result<Output> {
     check_variables(&input.variables)?;
-    try_out(engine, "code", code, Some(input))?.ok_or_else(|| Error::internal("a transformation gave no output"))
+    let given_url = input.url.clone();
+    let output = try_out(engine, "code", code, Some(input))?;
+    let output = output.ok_or_else(|| Error::internal("a transformation gave no output"))?;
+    if let Err(Refusal::Code(why)) = transform::checked_headers(&output.headers) {
+        return Err(Error::invalid("code", why));
+    }
+    if output.url != given_url {
+        let policy = engine.config.network.policy(AppId::OPERATIONAL);
+        policy.check_url(&output.url).map_err(|why| Error::invalid("code", format!("webhook.url: {why}")))?;
+    }
+    Ok(output)
 }
 
 pub fn update(tx: &mut Tx, endpoint: Endpoint, change: Change, actor: &str) -> Result<Endpoint> {

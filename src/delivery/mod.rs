@@ -23,7 +23,7 @@ pub mod scripts;
 mod sender;
 mod signing;
 mod tokens;
-mod transform;
+pub(crate) mod transform;
 mod verdict;
 mod wire;
 mod work_queue;

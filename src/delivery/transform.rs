@@ -1,5 +1,7 @@
 //! Between stages 1 and 2, for an endpoint with a transformation: what the code made of the request. Pure.
 
+use std::collections::BTreeMap;
+
 use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue};
 use url::Url;
@@ -59,25 +61,34 @@ pub fn apply(request: &mut Request, output: Output, endpoint: &Endpoint, config:
         }
         request.body = text.into();
     }
-    if output.headers.len() > MAX_HEADERS {
-        return Err(Refusal::Code(format!("It set more than {MAX_HEADERS} headers.")));
-    }
-    for (name, value) in output.headers {
-        let parsed = name.parse::<HeaderName>().ok().zip(HeaderValue::from_str(value.trim()).ok());
-        let Some((parsed_name, value)) =
-            parsed.filter(|_| value.is_ascii() && name.len() + value.len() <= MAX_HEADER_BYTES)
-        else {
-            return Err(Refusal::Code(format!(
-                "The header {name:.60?} needs a plain name, and a short line of ASCII."
-            )));
-        };
+    for (name, parsed_name, value) in checked_headers(&output.headers)? {
         let is_ours = is_reserved(&parsed_name) || config.headers.added_names().any(|added| added.name == parsed_name);
-        if !is_ours || is_content_type(&name) {
+        if !is_ours || is_content_type(name) {
             request.headers.insert(parsed_name, value);
-            request.typed_names.push(name);
+            request.typed_names.push(name.into());
         }
     }
     Ok(())
+}
+
+/// Each with its name as typed.
+pub fn checked_headers(headers: &BTreeMap<String, String>) -> Result<Vec<(&str, HeaderName, HeaderValue)>, Refusal> {
+    if headers.len() > MAX_HEADERS {
+        return Err(Refusal::Code(format!("It set more than {MAX_HEADERS} headers.")));
+    }
+    let mut checked = Vec::new();
+    for (name, value) in headers {
+        let is_fit = value.is_ascii() && name.len() + value.len() <= MAX_HEADER_BYTES;
+        match (name.parse(), value.trim().parse()) {
+            (Ok(parsed_name), Ok(value)) if is_fit => checked.push((name.as_str(), parsed_name, value)),
+            _ => {
+                return Err(Refusal::Code(format!(
+                    "The header {name:.60?} needs a plain name, and a short line of ASCII."
+                )));
+            }
+        }
+    }
+    Ok(checked)
 }
 
 /// For the log: the URL, and what was sent to it.

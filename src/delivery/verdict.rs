@@ -88,5 +88,5 @@ fn shown(location: &str, endpoint: &Endpoint, secrets: &[String]) -> String {
 
 fn parse_retry_after(text: &str, now: Time) -> Option<Duration> {
     let until_date = || Some(Time::from(httpdate::parse_http_date(text).ok()?).since(now));
-    text.parse().ok().map(Duration::from_secs).or_else(until_date)
+    text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until_date)
 }

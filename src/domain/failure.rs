@@ -126,6 +126,11 @@ impl Failure {
         }
     }
 
+    pub fn cancelled_by_code() -> Failure {
+        let sentence = "The endpoint's connector or transformation left the event out.";
+        Failure { sentence: Some(sentence.into()), ..FailureReason::Filtered.into() }
+    }
+
     pub fn of_transformation() -> Failure {
         Failure { blameless: true, ..FailureReason::TransformationFailed.into() }
     }
@@ -148,10 +153,10 @@ impl Failure {
     }
 
     pub fn hint(&self) -> &'static str {
-        if self.blameless && self.unreachable {
-            "If it goes on, check the domain's name servers and DNSSEC."
-        } else {
-            self.reason.hint()
+        match self.reason {
+            _ if self.blameless && self.unreachable => "If it goes on, check the domain's name servers and DNSSEC.",
+            FailureReason::Filtered if self.sentence.is_some() => "If you want such events, ask the sender.",
+            reason => reason.hint(),
         }
     }
 

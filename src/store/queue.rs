@@ -11,7 +11,7 @@ use crate::domain::delivery::{DeliveryState, Exchange, Lane};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::Result;
 use crate::domain::event::Payload;
-use crate::domain::failure::{Failure, FailureReason};
+use crate::domain::failure::Failure;
 use crate::domain::ids::{AppId, DeliveryId, EndpointId, EventId, Seq};
 use crate::domain::time::Time;
 
@@ -219,7 +219,7 @@ impl Tx<'_> {
     }
 
     pub fn close_as_filtered(&mut self, id: DeliveryId) -> Result<()> {
-        if self.close_delivery(id, DeliveryState::Skipped, &FailureReason::Filtered.into())? {
+        if self.close_delivery(id, DeliveryState::Skipped, &Failure::cancelled_by_code())? {
             self.run("UPDATE delivery SET replayed = 1 WHERE id = ?", [id])?;
         }
         Ok(())

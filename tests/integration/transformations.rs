@@ -145,4 +145,8 @@ fn code_can_be_tried_without_sending() {
     let trial = json!({ "code": code, "eventType": "a", "payload": { "n": 1 }, "variables": { "add": "x" } });
     let expected = json!({ "url": "http://127.0.0.1:1/never-called", "method": "PATCH", "payload": { "n": "1x" }, "headers": {}, "cancel": false });
     assert_eq!(redial.post(&path, trial).expect(200), expected);
+    for body in ["w.url = 'nonsense'", "w.headers['bad name'] = 'a'"] {
+        let code = format!("function handler(w) {{ {body}; return w }}");
+        redial.post(&path, json!({ "code": code, "eventType": "a", "payload": {} })).expect_invalid("body.code");
+    }
 }

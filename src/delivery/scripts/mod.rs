@@ -1,8 +1,8 @@
 //! Runs transformations, each endpoint's on a thread of its own and one call at a time. The caller only waits, so it
 //! can give up on code that cannot be interrupted, and a call that takes long loses its priority with the system.
 //!
-//! Its weakness: sixteen endpoints whose code overruns for the first time, all at once, keep other transformations
-//! waiting until they have been stopped. Endpoints without one never wait.
+//! Its weakness: 32 endpoints whose code is slow for the first time, all at once, keep other transformations waiting
+//! until one call has ended. Endpoints without one never wait.
 
 mod interpreter;
 
@@ -19,9 +19,9 @@ use self::interpreter::Interpreter;
 pub use self::interpreter::{Body, Input, Output};
 use crate::domain::ids::EndpointId;
 
-const MAX_RUNNING: usize = 16;
-/// Of those, for endpoints whose last call overran a limit.
-const MAX_RUNNING_AFTER_OVERRUN: usize = 2;
+const MAX_RUNNING: usize = 32;
+/// Of those, for endpoints whose last call was not prompt, or overran a limit.
+const MAX_RUNNING_SLOW: usize = 4;
 const MAX_IDLE: usize = 64;
 /// An idle thread is used for this long, and ends after twice that.
 const KEEP_IDLE: Duration = Duration::from_secs(5);
@@ -63,7 +63,7 @@ struct Sandbox {
 struct State {
     /// Since when.
     running: HashMap<EndpointId, Instant>,
-    overran: HashSet<EndpointId>,
+    slow: HashSet<EndpointId>,
     /// The one used last is at the back.
     idle: VecDeque<Sandbox>,
 }
@@ -98,7 +98,7 @@ impl Scripts {
         let nobody = EndpointId(-rand::random_range(1..i64::MAX));
         let answer = self.call(nobody, &code.into(), input);
         let mut state = self.0.state.lock();
-        state.overran.remove(&nobody);
+        state.slow.remove(&nobody);
         state.idle.retain(|sandbox| sandbox.owner != nobody);
         answer
     }
@@ -112,6 +112,7 @@ impl Scripts {
         sandbox.calls.send(Call { input, answer, turn: turn.clone() }).map_err(|_| ScriptError::Busy)?;
 
         let prompt_answer = answers.recv_timeout(PROMPT_LIMIT);
+        let was_prompt = prompt_answer.is_ok();
         let is_reusable = matches!(prompt_answer, Ok(Ok(_)));
         let answer = prompt_answer.or_else(|_| {
             // A thread cannot get its priority back, so this one serves no further call.
@@ -124,10 +125,10 @@ impl Scripts {
         });
 
         let mut state = self.0.state.lock();
-        if matches!(answer, Err(ScriptError::Overran(_))) {
-            state.overran.insert(owner);
+        if !was_prompt || matches!(answer, Err(ScriptError::Overran(_))) {
+            state.slow.insert(owner);
         } else {
-            state.overran.remove(&owner);
+            state.slow.remove(&owner);
         }
         if is_reusable {
             state.idle.push_back(Sandbox { used_at: Instant::now(), ..sandbox });
@@ -159,10 +160,10 @@ impl Scripts {
 
 impl State {
     fn has_turn_for(&self, owner: EndpointId) -> bool {
-        let running_after_overrun = || self.running.keys().filter(|id| self.overran.contains(id)).count();
+        let running_slow = || self.running.keys().filter(|id| self.slow.contains(id)).count();
         !self.running.contains_key(&owner)
             && self.running.len() < MAX_RUNNING
-            && (!self.overran.contains(&owner) || running_after_overrun() < MAX_RUNNING_AFTER_OVERRUN)
+            && (!self.slow.contains(&owner) || running_slow() < MAX_RUNNING_SLOW)
     }
 }
 
