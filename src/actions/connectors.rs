@@ -14,6 +14,7 @@ use crate::lifecycle::alerts;
 use crate::store::Tx;
 
 const MAX_CONNECTORS: usize = 200;
+const ENCODED_ELLIPSIS: &str = "/%E2%80%A6";
 
 /// The profile's code has passed `transformations::check`, here and in `update`.
 pub fn create(tx: &mut Tx, uid: Option<String>, profile: ConnectorProfile) -> Result<Connector> {
@@ -86,14 +87,21 @@ pub(super) fn settle(tx: &Tx, draft: &mut Draft, stored: Option<&Endpoint>) -> R
         let field = if options.connector_id.is_some() { "connectorId" } else { "code" };
         return Err(Error::invalid(field, "A poller gives events as they were published."));
     }
-    if stored.is_some_and(|stored| stored.profile.url != profile.url) {
-        credentials.secret_url = None;
+    match stored {
+        Some(stored) if stored.dialled_url() == profile.url => profile.url.clone_from(&stored.profile.url),
+        Some(stored) if stored.profile.url != profile.url => credentials.secret_url = None,
+        _ => {}
     }
     let is_chat = tx.connector_by_id(options.connector_id)?.is_some_and(|connector| connector.is_chat());
     if is_chat && credentials.secret_url.is_none() {
+        // An import without secrets brings one so, and pauses it.
+        if profile.url.ends_with(ENCODED_ELLIPSIS) && draft.paused != Some(true) {
+            return Err(Error::invalid("url", "This is how a secret URL is shown. Give the whole URL."));
+        }
         let shown = address::without_path(&profile.url);
         if let Some(stored) = stored {
             tx.replace_in_activity(stored.app_id, &profile.url, &shown)?;
+            tx.hide_url_in_attempts(stored.id, &profile.url, &shown)?;
         }
         credentials.secret_url = Some(std::mem::replace(&mut profile.url, shown));
     }

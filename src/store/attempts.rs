@@ -150,6 +150,14 @@ impl Tx<'_> {
         self.run(sql, [id]).map(drop)
     }
 
+    /// For a URL that has turned out to be a secret. A reply may echo it, and is erased. Only the endpoint's latest
+    /// attempts are rewritten, since the writer must not stall; older ones are masked when they are read.
+    pub fn hide_url_in_attempts(&self, endpoint_id: EndpointId, url: &str, shown: &str) -> Result<()> {
+        let sql = "UPDATE attempt SET url = ?3, reply = zeroblob(length(reply)), reply_removed = 1 WHERE url = ?2
+                   AND id IN (SELECT id FROM attempt WHERE endpoint_id = ?1 ORDER BY id DESC LIMIT 10000)";
+        self.run(sql, (endpoint_id, url, shown)).map(drop)
+    }
+
     /// Returns how many.
     pub fn erase_replies(&self, event_id: EventId) -> Result<usize> {
         let sql = "SELECT a.id FROM delivery d JOIN attempt a ON a.delivery_id = d.id

@@ -116,17 +116,21 @@ fn any_event_becomes_a_readable_message_within_the_services_rules() {
 fn a_chat_url_is_never_shown_and_an_echo_keeps_it() {
     let redial = Embedded::start("");
     let (server, posts) = service(slack);
-    let endpoint = redial.endpoint("acme", format!("http://{}{SECRET_PATH}", server.address));
-    redial.send("acme");
+    let url = format!("http://{}{SECRET_PATH}", server.address);
+    let endpoint = redial.endpoint("acme", &url);
+    let first = redial.send("acme");
     let copy = redial.patch(&endpoint, json!({ "connectorId": "slack" })).expect(200);
     assert_eq!(copy["url"], format!("http://{}/…", server.address));
+    redial.post("/app/acme/endpoint", &copy).expect_invalid("body.url");
     redial.put(&endpoint, copy).expect(200);
     redial.send("acme");
     assert!(posts.lock()[1].is_ok());
-    redial.patch(&endpoint, json!({ "connectorId": null })).expect(200);
+    redial.patch(&endpoint, json!({ "connectorId": null, "url": url })).expect(200);
     let everything =
         json!([redial.get(&endpoint).expect(200), redial.attempts(&endpoint), redial.list("/app/acme/activity")]);
     assert!(!everything.to_string().contains("hunter2"), "{everything}");
+    redial.delete(&endpoint).expect(204);
+    assert!(!redial.get(&format!("/app/acme/attempt/msg/{first}")).text().contains("hunter2"));
 }
 
 #[test]
