@@ -10,6 +10,9 @@ use crate::domain::event::Event;
 use crate::domain::failure::FailureReason;
 use crate::store::{NewDelivery, Placement, Tx};
 
+const STEP_EARLIEST: usize = 500;
+const STEP_LATEST: usize = 25;
+
 /// For an event's first delivery to an endpoint that wants it.
 pub fn on_publishing(tx: &Tx, event: &Event, to: &Subscriber) -> Result<Placement> {
     Ok(match event.labels.scheduled_for(tx.now) {
@@ -41,9 +44,14 @@ fn at_once(to: &Subscriber, lane: Lane) -> Placement {
 }
 
 /// Makes ordinary deliveries of the scheduled ones whose time has come, by each endpoint's state as it is now.
-pub fn release_scheduled(tx: &mut Tx, limit: usize) -> Result<()> {
+/// Beside the earliest it takes the latest, so that one endpoint's burst does not keep the others waiting.
+pub fn release_scheduled(tx: &mut Tx) -> Result<()> {
+    let mut due = tx.take_earliest_due(STEP_EARLIEST)?;
+    for endpoint_id in tx.endpoints_due_last(STEP_LATEST)? {
+        due.extend(tx.take_all_due(endpoint_id, STEP_LATEST)?);
+    }
     let mut subscribers = HashMap::new();
-    for scheduled in tx.take_due_from_schedule(limit)? {
+    for scheduled in due {
         let subscriber = match subscribers.entry(scheduled.endpoint_id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {

@@ -26,14 +26,32 @@ impl Tx<'_> {
         self.value(sql, (endpoint_id, SCHEDULED_EPOCH, self.now))
     }
 
-    /// Removes the earliest whose time has come, and returns them in order.
-    pub fn take_due_from_schedule(&mut self, limit: usize) -> Result<Vec<Scheduled>> {
+    /// Removes up to `limit` of the earliest whose time has come, and returns them in order.
+    pub fn take_earliest_due(&mut self, limit: usize) -> Result<Vec<Scheduled>> {
         let sql = "SELECT id, event_id, endpoint_id, manual FROM delivery INDEXED BY delivery_scheduled
                    WHERE lane = 5 AND due_at_ms <= ? ORDER BY due_at_ms, seq LIMIT ?";
+        let rows = self.all(sql, (self.now, limit), |row| row.try_into())?;
+        self.take(rows)
+    }
+
+    /// The endpoints of the `limit` that fell due last.
+    pub fn endpoints_due_last(&self, limit: usize) -> Result<Vec<EndpointId>> {
+        let sql = "SELECT DISTINCT endpoint_id FROM (SELECT endpoint_id FROM delivery INDEXED BY delivery_scheduled
+                   WHERE lane = 5 AND due_at_ms <= ? ORDER BY due_at_ms DESC, seq DESC LIMIT ?)";
+        self.values(sql, (self.now, limit))
+    }
+
+    /// Removes all of an endpoint's whose time has come, and returns them in order. Or none, if they are over `limit`.
+    pub fn take_all_due(&mut self, endpoint_id: EndpointId, limit: usize) -> Result<Vec<Scheduled>> {
+        let sql = "SELECT id, event_id, endpoint_id, manual FROM (SELECT * FROM delivery INDEXED BY delivery_open
+                   WHERE endpoint_id = ? AND epoch = ? AND lane = 5 AND due_at_ms <= ? LIMIT ?) ORDER BY due_at_ms, seq";
+        let rows = self.all(sql, (endpoint_id, SCHEDULED_EPOCH, self.now, limit + 1), |row| row.try_into())?;
+        if rows.len() > limit { Ok(Vec::new()) } else { self.take(rows) }
+    }
+
+    fn take(&mut self, rows: Vec<(DeliveryId, i64, EndpointId, bool)>) -> Result<Vec<Scheduled>> {
         let mut taken = Vec::new();
-        for (id, event_rowid, endpoint_id, manual) in
-            self.all::<(DeliveryId, _, _, _)>(sql, (self.now, limit), |row| row.try_into())?
-        {
+        for (id, event_rowid, endpoint_id, manual) in rows {
             self.run("DELETE FROM delivery WHERE id = ?", [id])?;
             self.effects.backlog_change -= 1;
             taken.push(Scheduled { event_rowid, endpoint_id, manual });

@@ -59,3 +59,17 @@ fn it_lies_within_seven_days_and_the_retention() {
         publish_in(&Embedded::start(settings), too_far).expect_invalid("body.deliverAt");
     }
 }
+
+#[test]
+fn one_apps_burst_does_not_keep_anothers_event_in_the_schedule() {
+    let redial = Embedded::start("");
+    let receiver = Receiver::start();
+    let busy = redial.endpoint_with("busy", json!({ "kind": "poller" }));
+    let endpoint = redial.endpoint("acme", receiver.url("/"));
+    let event = json!({ "app": "busy", "eventType": "a", "payload": {}, "deliverAt": redial.now() + duration("1h") });
+    redial.post("/msg/batch", json!({ "events": vec![event; 1000] })).expect(202);
+    publish_in(&redial, "61m").expect(202);
+    redial.advance("2h");
+    let latest_id = |endpoint: &str| text(&redial.deliveries(endpoint)[0]["deliveryId"]);
+    assert!(latest_id(&endpoint) < latest_id(&busy));
+}
