@@ -69,7 +69,7 @@ impl Trial {
 
     /// Refusals and a server that has gone are expected.
     fn publish(&self, api: &Api, events: usize, payload_bytes: usize) {
-        let event = json!({ "eventType": "order.new", "payload": { "a": "x".repeat(payload_bytes) } }).to_string();
+        let event = json!({ "eventType": "order.new", "payload": { "a": noise(payload_bytes) } }).to_string();
         let replies =
             (0..events).map_while(|_| api.try_call("POST", "/app/acme/msg?with_content=false", "", &event).ok());
         for reply in replies {
@@ -92,7 +92,7 @@ impl Trial {
             }),
             Work::Checkpoints => {
                 std::thread::scope(|scope| {
-                    scope.spawn(|| self.publish(api, 26, 900_000));
+                    scope.spawn(|| self.publish(api, 35, 900_000));
                     self.publish(api, 100, 100);
                 });
                 api.try_call("POST", "/app/acme/msg", "", r#"{"eventType":"a","eventId":"gone","payload":{}}"#).ok();
@@ -242,7 +242,7 @@ fn after_a_failed_sync_of_the_database_it_exits_and_keeps_its_log_whoever_else_h
     other.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).unwrap();
     assert_eq!(count(&other, "event"), 0);
     std::thread::scope(|scope| {
-        scope.spawn(|| trial.publish(&redial.api, 30, 900_000));
+        scope.spawn(|| trial.publish(&redial.api, 40, 900_000));
         trial.publish(&redial.api, 150, 100);
     });
     assert!(!redial.process.await_exit().success());
