@@ -14,7 +14,7 @@ use crate::domain::event::{Labels, Payload};
 use crate::domain::ids::EventId;
 use crate::domain::receipt::IdempotencyKey;
 use crate::lifecycle::fanout::{Prepared, fan_out};
-use crate::store::{Bulk, Db, Tx};
+use crate::store::{Bulk, Db, Submitted, Tx};
 
 /// A checked event on its way in.
 pub struct Incoming {
@@ -66,14 +66,22 @@ pub enum Mode {
     Batch,
 }
 
-/// Returns once the events and their deliveries are synced to disk.
-pub fn publish(
+/// Events that the writer has been handed.
+pub struct Publishing {
+    started: Instant,
+    events: Arc<Vec<Incoming>>,
+    digest: Option<BatchDigest>,
+    /// The receipt, and whether it is an earlier request's.
+    written: Submitted<(Vec<u8>, bool)>,
+}
+
+pub fn begin(
     engine: &Engine,
     caller: &Caller,
     events: Vec<Incoming>,
     mode: Mode,
     key: Option<IdempotencyKey>,
-) -> Result<Vec<Accepted>> {
+) -> Publishing {
     let started = Instant::now();
     let digest = (mode == Mode::Batch && key.is_some()).then(|| digest_of(&events));
     let prepare = |Incoming { app, labels, payload, .. }: &Incoming| {
@@ -83,7 +91,7 @@ pub fn publish(
     let events = Arc::new(events);
     let to_store = events.clone();
     let its_caller = caller.clone();
-    let (receipt, is_repeat) = engine.store.write_as(bulk_of(&events), move |tx| {
+    let written = engine.store.submit(bulk_of(&events), move |tx| {
         let mut is_repeat = true;
         let receipt = tx.once(key.as_ref(), |tx| {
             is_repeat = false;
@@ -92,7 +100,14 @@ pub fn publish(
             Ok(receipt)
         })?;
         Ok((receipt, is_repeat))
-    })?;
+    });
+    Publishing { started, events, digest, written }
+}
+
+/// Returns once the events and their deliveries are synced to disk.
+pub fn finish(engine: &Engine, caller: &Caller, publishing: Publishing) -> Result<Vec<Accepted>> {
+    let Publishing { started, events, digest, written } = publishing;
+    let (receipt, is_repeat) = written.wait()?;
     engine.metrics.publish_duration.observe(started.elapsed().as_secs_f64());
     if !is_repeat {
         engine.metrics.events_accepted.inc_by(events.len() as u64);

@@ -68,8 +68,8 @@ pub use self::space::{DiskUse, RESERVE_FILE};
 pub use self::stretches::Log;
 pub use self::sweep::Cutoffs;
 pub use self::tallies::UnheardType;
-pub use self::writer::Bulk;
 use self::writer::Writer;
+pub use self::writer::{Bulk, Submitted};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::domain::error::Result;
@@ -129,7 +129,16 @@ impl Store {
         bulk: Bulk,
         command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.writer.write(command, bulk, None)
+        self.submit(bulk, command).wait()
+    }
+
+    /// The first half of `write_as`.
+    pub fn submit<T: Send + 'static>(
+        &self,
+        bulk: Bulk,
+        command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Submitted<T> {
+        self.writer.submit(command, bulk)
     }
 
     pub fn audiences(&self) -> &Audiences {
@@ -138,7 +147,7 @@ impl Store {
 
     /// Proves that the database can be written.
     pub fn probe(&self, patience: Duration) -> Result<()> {
-        self.writer.write(|tx| tx.require_storage().and_then(|()| tx.touch_probe()), Bulk::Ordinary, Some(patience))
+        self.submit(Bulk::Ordinary, |tx| tx.require_storage().and_then(|()| tx.touch_probe())).wait_within(patience)
     }
 
     /// Runs `query` on one snapshot.

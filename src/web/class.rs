@@ -20,6 +20,7 @@ pub enum Class {
     /// Reads or writes a few rows.
     Quick,
     Health,
+    /// The route for one event, and no other.
     Publish,
     Batch,
     /// May read a long history.

@@ -10,7 +10,6 @@ use tiny_http::{Header, Server};
 
 use super::Site;
 use super::http::{Request, Response};
-use super::query::Query;
 use crate::domain::error::Error;
 
 pub struct Listener {
@@ -51,7 +50,7 @@ impl Listener {
         while let Ok(mut incoming) = self.server.recv() {
             let handle = || {
                 read(&mut incoming)
-                    .map_or_else(|error| Error::internal(error).into(), |request| self.site.respond(&request))
+                    .map_or_else(|error| Error::internal(error).into(), |request| self.site.respond(request))
             };
             let response =
                 catch_unwind(AssertUnwindSafe(handle)).unwrap_or_else(|_| Error::internal("a handler panicked").into());
@@ -69,15 +68,9 @@ impl Listener {
 fn read(incoming: &mut tiny_http::Request) -> io::Result<Request> {
     let mut body = Vec::with_capacity(incoming.body_length().unwrap_or(0));
     incoming.as_reader().read_to_end(&mut body)?;
-    let (path, query) = incoming.url().split_once('?').unwrap_or((incoming.url(), ""));
+
     let header = |header: &Header| (header.field.as_str().as_str().to_ascii_lowercase(), header.value.to_string());
-    Ok(Request {
-        method: incoming.method().to_string(),
-        path: path.trim_end_matches('/').into(),
-        query: Query::parse(query.as_bytes()),
-        headers: incoming.headers().iter().map(header).collect(),
-        body,
-    })
+    Ok(Request::new(incoming.method().as_str(), incoming.url(), incoming.headers().iter().map(header).collect(), body))
 }
 
 fn convert(response: Response) -> tiny_http::Response<io::Cursor<Vec<u8>>> {

@@ -2,6 +2,7 @@
 
 mod api;
 mod base_path;
+mod bundle;
 mod class;
 pub mod gate;
 mod http;
@@ -35,12 +36,23 @@ impl Site {
         demand.unwrap_or(Demand { class: Class::Quick, app: None })
     }
 
-    fn respond(&self, request: &Request) -> Response {
-        if pages::is_page(&request.path) {
-            base_path::prepend(self.engine.config.base_path(), self.pages.respond(&self.engine, request))
+    fn respond(&self, request: Request) -> Response {
+        if request.method == bundle::METHOD {
+            self.respond_to_bundle(request.body.into())
+        } else if pages::is_page(&request.path) {
+            base_path::prepend(self.engine.config.base_path(), self.pages.respond(&self.engine, &request))
         } else {
-            self.api.respond(&self.engine, request)
+            self.api.respond(&self.engine, &request)
         }
+    }
+
+    fn respond_to_bundle(&self, mut bundled: bytes::Bytes) -> Response {
+        let mut body = Vec::with_capacity(bundled.len());
+        let requests: Vec<_> = std::iter::from_fn(|| bundle::take_request(&mut bundled)).collect();
+        for response in self.api.respond_to_publishes(&self.engine, &requests) {
+            bundle::put_response(&mut body, &response);
+        }
+        Response { body, ..Response::empty(200) }
     }
 }
 

@@ -22,7 +22,7 @@ impl Drop for CallersToWake {
     }
 }
 
-type Answer<T> = (Result<T>, CallersToWake);
+pub type Answer<T> = (Result<T>, CallersToWake);
 
 struct Call<F, T> {
     command: Option<F>,

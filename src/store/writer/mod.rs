@@ -11,6 +11,7 @@ mod thread;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 pub use self::shared::Bulk;
@@ -30,6 +31,37 @@ use crate::domain::error::{Error, Result};
 use crate::domain::ids::RowidMint;
 
 pub(super) struct Writer(Arc<Shared>);
+
+/// A command that has been handed in. The writer is woken only by `wait`, so that several can share a commit.
+pub struct Submitted<T> {
+    shared: Arc<Shared>,
+    answer: mpsc::Receiver<command::Answer<T>>,
+}
+
+impl<T> Submitted<T> {
+    pub fn wait(self) -> Result<T> {
+        self.wait_within(Duration::MAX)
+    }
+
+    /// The command may still run after this has given up on it.
+    pub(super) fn wait_within(self, patience: Duration) -> Result<T> {
+        let answer = self.answer.try_recv().or_else(|_| {
+            self.shared.arrived.notify_one();
+            self.answer.recv_timeout(patience)
+        });
+        match answer {
+            Ok((result, _others)) => result,
+            Err(RecvTimeoutError::Timeout) => Err(Error::unavailable(
+                "database_unavailable",
+                "The database cannot be written: the writer does not answer.",
+            )),
+            Err(RecvTimeoutError::Disconnected) => Err(match self.shared.halt.get() {
+                Some((_, error)) => error.clone(),
+                None => Error::unavailable("shutting_down", "Redial is shutting down."),
+            }),
+        }
+    }
+}
 
 impl Writer {
     pub fn new(
@@ -59,42 +91,22 @@ impl Writer {
         Ok((Writer(shared), move || thread.run()))
     }
 
-    /// With `patience`, the command may still run after this has given up on it.
-    pub fn write<T: Send + 'static>(
+    pub fn submit<T: Send + 'static>(
         &self,
         command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
         bulk: Bulk,
-        patience: Option<Duration>,
-    ) -> Result<T> {
-        let stopped = || match self.0.halt.get() {
-            Some((_, error)) => error.clone(),
-            None => Error::unavailable("shutting_down", "Redial is shutting down."),
-        };
+    ) -> Submitted<T> {
         let (call, answer) = command::new(command);
-        {
-            let mut queue = self.0.queue.lock();
-            if queue.closed {
-                return Err(stopped());
-            }
-            if bulk == Bulk::Event {
-                queue.last_event_at = Some(Instant::now());
-            }
-            match bulk {
-                Bulk::Event | Bulk::Ordinary => queue.ordinary.push(call),
-                Bulk::Bulky => queue.bulky.push_back(call),
-            }
+        let mut queue = self.0.queue.lock();
+        if bulk == Bulk::Event {
+            queue.last_event_at = Some(Instant::now());
         }
-        self.0.arrived.notify_one();
-        let (result, _others) = match patience {
-            None => answer.recv().map_err(|_| stopped())?,
-            Some(patience) => answer.recv_timeout(patience).map_err(|_| {
-                Error::unavailable(
-                    "database_unavailable",
-                    "The database cannot be written: the writer does not answer.",
-                )
-            })?,
-        };
-        result
+        match bulk {
+            _ if queue.closed => drop(call),
+            Bulk::Event | Bulk::Ordinary => queue.ordinary.push(call),
+            Bulk::Bulky => queue.bulky.push_back(call),
+        }
+        Submitted { shared: self.0.clone(), answer }
     }
 
     pub fn audiences(&self) -> &Audiences {

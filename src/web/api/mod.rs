@@ -43,6 +43,7 @@ use super::scope::Scope;
 use crate::actions::{Engine, access};
 use crate::domain::access::POLLER_TOKEN_PREFIX;
 use crate::domain::error::{Error, Result};
+use crate::domain::rights::Access;
 
 pub struct Api {
     router: Router<Route>,
@@ -64,6 +65,18 @@ impl Api {
         if response.status == 405 { response.with("allow", self.router.allowed(&request.path)) } else { response }
     }
 
+    /// For requests of `Class::Publish`. All are handed to the writer before any is waited for.
+    pub fn respond_to_publishes(&self, engine: &Engine, requests: &[Request]) -> Vec<Response> {
+        let begin = |request| {
+            let (route, params) = self.router.find(request)?;
+            let call = Api::admit(engine, request, route, Access::Publish, params)?;
+            publish::begin_one(&call).map(|publishing| (call, publishing))
+        };
+        let begun: Vec<_> = requests.iter().map(begin).collect();
+        let finish = |begun: Result<_>| begun.and_then(|(call, publishing)| publish::finish_one(&call, publishing));
+        begun.into_iter().map(|begun| finish(begun).unwrap_or_else(Response::from)).collect()
+    }
+
     fn dispatch(&self, engine: &Engine, request: &Request) -> Result<Response> {
         let (route, params) = self.router.find(request)?;
         let response = Api::handle(engine, request, route, params)?;
@@ -72,10 +85,19 @@ impl Api {
     }
 
     fn handle(engine: &Engine, request: &Request, route: &Route, params: Params) -> Result<Response> {
-        let (access, handler) = match route.handler {
-            Handler::Public(handler) => return handler(engine),
-            Handler::Guarded(access, handler) => (access, handler),
-        };
+        match route.handler {
+            Handler::Public(handler) => handler(engine),
+            Handler::Guarded(access, handler) => handler(&Api::admit(engine, request, route, access, params)?),
+        }
+    }
+
+    fn admit<'a>(
+        engine: &'a Engine,
+        request: &'a Request,
+        route: &Route,
+        access: Access,
+        params: Params,
+    ) -> Result<Call<'a>> {
         let token = request.header("authorization").and_then(bearer_token);
         let token =
             token.ok_or_else(|| Error::unauthenticated("Send a key in the header Authorization: Bearer <key>."))?;
@@ -93,6 +115,6 @@ impl Api {
         {
             return call.read(|db, scope| scope.require_visible(db)).and(Err(misspelt));
         }
-        handler(&call)
+        Ok(call)
     }
 }

@@ -11,7 +11,7 @@ use super::apps::AppIn;
 
 use super::call::Call;
 use super::events::MessageOut;
-use crate::actions::publish::{Accepted, Fate, Incoming, Mode, publish};
+use crate::actions::publish::{self, Accepted, Fate, Incoming, Mode, Publishing};
 use crate::config::Config;
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::{Error, ErrorKind, Result};
@@ -160,15 +160,27 @@ fn view(Accepted { id, fate, labels, content }: Accepted, with_content: bool) ->
 }
 
 pub fn one(call: &Call) -> Result<Response> {
-    let with_content = call.query().flag("with_content", true)?;
+    finish_one(call, begin_one(call)?)
+}
+
+fn wants_content(call: &Call) -> Result<bool> {
+    call.query().flag("with_content", true)
+}
+
+pub fn begin_one(call: &Call) -> Result<Publishing> {
+    wants_content(call)?;
     let event = call.body::<MessageIn>()?.checked(call.scope.param("app").into(), &call.engine.config)?;
-    let accepted =
-        publish(call.engine, &call.scope.caller, vec![event], Mode::Single, call.idempotency_key())?.remove(0);
-    Response::json(202, &view(accepted, with_content)?)
+    Ok(publish::begin(call.engine, &call.scope.caller, vec![event], Mode::Single, call.idempotency_key()))
+}
+
+pub fn finish_one(call: &Call, publishing: Publishing) -> Result<Response> {
+    let accepted = publish::finish(call.engine, &call.scope.caller, publishing)?.remove(0);
+    Response::json(202, &view(accepted, wants_content(call)?)?)
 }
 
 pub fn batch(call: &Call) -> Result<Response> {
-    let (body, with_content) = (call.body::<BatchIn>()?, call.query().flag("with_content", true)?);
+    let body: BatchIn = call.body()?;
+    let with_content = wants_content(call)?;
     if body.events.len() > MAX_BATCH_EVENTS {
         return Err(Error::invalid("events", format!("A batch holds at most {MAX_BATCH_EVENTS} events.")));
     }
@@ -180,7 +192,8 @@ pub fn batch(call: &Call) -> Result<Response> {
         })
     };
     let events = body.events.into_iter().enumerate().map(check).collect::<Result<_>>()?;
-    let accepted = publish(call.engine, &call.scope.caller, events, Mode::Batch, call.idempotency_key())?;
+    let publishing = publish::begin(call.engine, &call.scope.caller, events, Mode::Batch, call.idempotency_key());
+    let accepted = publish::finish(call.engine, &call.scope.caller, publishing)?;
     Response::json(
         202,
         &BatchOut { data: accepted.into_iter().map(|each| view(each, with_content)).collect::<Result<_>>()? },

@@ -129,7 +129,7 @@ fn event_routes() -> Vec<Route> {
         route("POST /msg/batch", Publish, publish::batch, "Publish up to 1,000 events in one commit")
             .class(Class::Batch).query("with_content").takes::<publish::BatchIn>().gives::<publish::BatchOut>(202),
         route("POST /app/{app}/msg/precheck/active", Publish, publish::precheck, "Ask whether an event would be sent")
-            .class(Class::Publish).takes::<publish::PrecheckIn>().gives::<publish::PrecheckOut>(200),
+            .takes::<publish::PrecheckIn>().gives::<publish::PrecheckOut>(200),
         route("GET /app/{app}/msg", Read, list, "List events")
             .class(Class::Search).query(PAGE).query(FILTER).gives::<List<MessageOut>>(200),
         route("GET /app/{app}/msg/{msg}", Read, get, "Get an event").query("with_content").gives::<MessageOut>(200),

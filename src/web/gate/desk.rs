@@ -15,12 +15,18 @@ use crate::web::http::bearer_token;
 const MAX_BATCH_BYTES: usize = 8 << 20;
 const MAX_OPERATOR_BYTES: usize = 1 << 20;
 const MAX_CUSTOMER_BYTES: usize = 512 << 10;
+/// A larger one takes long enough to check and compress that no other should wait for it.
+const MAX_BUNDLED_BYTES: usize = 32 << 10;
+/// So that some can gather while others are being committed.
+const BUNDLE_LINKS: usize = 6;
 /// For an event's other fields.
 const BESIDE_PAYLOAD_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
 pub enum Desk {
+    /// Its requests share a few connections, in bundles.
     Publish,
+    LargePublish,
     Batch,
     Health,
     Operator,
@@ -41,7 +47,7 @@ pub struct Size {
 }
 
 pub fn link_count() -> usize {
-    Desk::VARIANTS.iter().map(|desk| desk.size().in_all).sum()
+    Desk::VARIANTS.iter().map(|desk| desk.link_count()).sum()
 }
 
 impl Desk {
@@ -65,10 +71,19 @@ impl Desk {
         }
     }
 
+    pub fn for_body_of(self, bytes: usize) -> Desk {
+        if self == Desk::Publish && bytes > MAX_BUNDLED_BYTES { Desk::LargePublish } else { self }
+    }
+
+    pub fn link_count(self) -> usize {
+        if self == Desk::Publish { BUNDLE_LINKS } else { self.size().in_all }
+    }
+
     pub fn size(self) -> Size {
         match self {
             // A publish is over so soon that it is enough for another app's to be the next in.
-            Desk::Publish => Size { in_all: 40, per_app: 40 },
+            Desk::Publish => Size { in_all: 64, per_app: 64 },
+            Desk::LargePublish => Size { in_all: 12, per_app: 10 },
             Desk::Test => Size { in_all: 32, per_app: 8 },
             Desk::Batch => Size { in_all: 6, per_app: 4 },
             Desk::OperatorLookUp => Size { in_all: 8, per_app: 4 },
@@ -88,7 +103,7 @@ impl Desk {
     pub fn max_body_bytes(self, config: &Config) -> usize {
         match self {
             // A raw payload grows by its escaping.
-            Desk::Publish => 2 * config.limits.payload_bytes + BESIDE_PAYLOAD_BYTES,
+            Desk::Publish | Desk::LargePublish => 2 * config.limits.payload_bytes + BESIDE_PAYLOAD_BYTES,
             Desk::Batch => MAX_BATCH_BYTES,
             Desk::Operator | Desk::OperatorSearch | Desk::OperatorLookUp | Desk::Backup => MAX_OPERATOR_BYTES,
             Desk::Portal | Desk::CustomerApi | Desk::CustomerLookUp | Desk::Test => MAX_CUSTOMER_BYTES,

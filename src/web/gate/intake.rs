@@ -42,6 +42,7 @@ pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Resp
             return response;
         }
     };
+    let desk = desk.for_body_of(body.len());
     let app = if desk == Desk::Batch { first_app_in(&body) } else { demand.app };
     let Ok(request) = clean_copy(head, body) else {
         return refusal(Error::new(ErrorKind::Malformed, "bad_request", "The request's target is not a path."));
@@ -53,7 +54,7 @@ pub(super) async fn answer(gate: &Arc<Gate>, request: Request<Incoming>) -> Resp
         its_gate.links.exchange(desk, app, request).await
     });
     match exchange.await.map_err(Error::internal).flatten() {
-        Ok(response) => response,
+        Ok(response) => response.map(Full::new),
         Err(error) => {
             gate.site.engine.metrics.requests_shed.inc();
             tokio::time::sleep(SHED_DELAY).await;
@@ -112,7 +113,7 @@ async fn read_body(
 }
 
 /// tiny_http drops a connection at the first byte that is not ASCII, so those are percent-encoded.
-fn clean_copy(head: http::request::Parts, body: Bytes) -> Result<Request<Full<Bytes>>, http::Error> {
+fn clean_copy(head: http::request::Parts, body: Bytes) -> Result<Request<Bytes>, http::Error> {
     let ascii = |bytes: &[u8]| percent_encode(bytes, CONTROLS).to_string();
     let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
     // Any other method could mean something to the inner connection, as CONNECT does.
@@ -125,7 +126,7 @@ fn clean_copy(head: http::request::Parts, body: Bytes) -> Result<Request<Full<By
     for (name, value) in head.headers.iter().filter(|(name, _)| PASSED_HEADERS.contains(&name.as_str())) {
         copy = copy.header(name, ascii(value.as_bytes()));
     }
-    copy.body(Full::new(body))
+    copy.body(body)
 }
 
 fn refusal(error: Error) -> Response<Full<Bytes>> {

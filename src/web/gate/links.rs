@@ -5,22 +5,25 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use strum::VariantArray;
-use tokio::net::UnixStream;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::bundler::Bundler;
 use super::desk::Desk;
+use super::link::Link;
 use super::waiting_room::WaitingRoom;
 use crate::domain::error::{Error, Result};
 
+enum Carrier {
+    /// The idle links, as a stack: the one used last has the warmest thread.
+    Singly(Mutex<Vec<Link>>),
+    InBundles(Bundler),
+}
+
 struct DeskLinks {
-    /// A stack: the link used last has the warmest thread.
-    idle: Mutex<Vec<SendRequest<Full<Bytes>>>>,
+    carrier: Carrier,
     shared_room: WaitingRoom,
     /// An app's requests wait here first. So the shared room holds only a few of any app, however many it sends.
     app_rooms: Mutex<HashMap<String, Arc<WaitingRoom>>>,
@@ -29,7 +32,7 @@ struct DeskLinks {
 pub struct Links {
     /// In the order of `Desk`.
     desks: Vec<DeskLinks>,
-    pub broken: Notify,
+    pub broken: Arc<Notify>,
 }
 
 fn overloaded() -> Error {
@@ -39,30 +42,27 @@ fn overloaded() -> Error {
 impl Links {
     pub async fn new(mut streams: Vec<std::os::unix::net::UnixStream>) -> anyhow::Result<Links> {
         let mut desks = Vec::new();
-        for count in Desk::VARIANTS.iter().map(|desk| desk.size().in_all) {
-            let mut idle = Vec::new();
-            for stream in streams.drain(..count) {
-                stream.set_nonblocking(true)?;
-                let (link, connection) = Builder::new().handshake(TokioIo::new(UnixStream::from_std(stream)?)).await?;
-                tokio::spawn(connection);
-                idle.push(link);
+        let broken = Arc::<Notify>::default();
+        for desk in Desk::VARIANTS {
+            let mut links = Vec::new();
+            for stream in streams.drain(..desk.link_count()) {
+                links.push(Link::over(stream, broken.clone()).await?);
             }
             desks.push(DeskLinks {
-                idle: idle.into(),
-                shared_room: WaitingRoom::new(count),
+                carrier: if *desk == Desk::Publish {
+                    Carrier::InBundles(Bundler::start(links))
+                } else {
+                    Carrier::Singly(links.into())
+                },
+                shared_room: WaitingRoom::new(desk.size().in_all),
                 app_rooms: Mutex::default(),
             });
         }
-        Ok(Links { desks, broken: Notify::new() })
+        Ok(Links { desks, broken })
     }
 
     /// Not to be cancelled.
-    pub async fn exchange(
-        &self,
-        desk: Desk,
-        app: Option<String>,
-        request: Request<Full<Bytes>>,
-    ) -> Result<Response<Full<Bytes>>> {
+    pub async fn exchange(&self, desk: Desk, app: Option<String>, request: Request<Bytes>) -> Result<Response<Bytes>> {
         let deadline = Instant::now() + desk.patience();
         let Some(app) = app else { return self.exchange_in_turn(desk, deadline, request).await };
         let rooms = &self.desks[desk as usize].app_rooms;
@@ -84,24 +84,19 @@ impl Links {
         &self,
         desk: Desk,
         deadline: Instant,
-        request: Request<Full<Bytes>>,
-    ) -> Result<Response<Full<Bytes>>> {
+        request: Request<Bytes>,
+    ) -> Result<Response<Bytes>> {
         let links = &self.desks[desk as usize];
         // Not less than this: a wait that ends in vain at once would teach the room that it can serve nobody.
         let patience = deadline.duration_since(Instant::now()).max(desk.patience() / 2);
         let _turn = links.shared_room.turn(patience).await.ok_or_else(overloaded)?;
-        let mut link = links.idle.lock().pop().ok_or_else(overloaded)?;
-        let exchange = async {
-            link.ready().await?;
-            let (mut head, body) = link.send_request(request).await?.into_parts();
-            head.headers.remove(http::header::SERVER);
-            Ok::<_, hyper::Error>(Response::from_parts(head, Full::new(body.collect().await?.to_bytes())))
+        let idle = match &links.carrier {
+            Carrier::InBundles(bundler) => return bundler.exchange(request).await,
+            Carrier::Singly(idle) => idle,
         };
-        let response = exchange.await.map_err(|error| {
-            self.broken.notify_one();
-            Error::internal(format!("an internal connection broke: {error}"))
-        })?;
-        links.idle.lock().push(link);
+        let mut link = idle.lock().pop().ok_or_else(overloaded)?;
+        let response = link.exchange(request).await?;
+        idle.lock().push(link);
         Ok(response)
     }
 }

@@ -1,9 +1,11 @@
 //! Owns the public socket, because tiny_http must not face clients. It reads each request whole, under limits and
 //! deadlines, and hands a clean copy to the listener. `docs/architecture.md` says why.
 
+mod bundler;
 mod connection;
 mod desk;
 mod intake;
+mod link;
 mod links;
 mod waiting_room;
 
