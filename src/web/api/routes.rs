@@ -250,7 +250,7 @@ fn operator_routes() -> Vec<Route> {
         route("GET /admin/export", Admin, transfer::export, "Get a part of all that is configured")
             .class(Class::Search).query("iterator with_secrets").gives::<transfer::ExportOut>(200),
         route("POST /admin/import", Admin, transfer::import, "Create or update what records describe")
-            .class(Class::Batch).takes::<transfer::ImportIn>().gives::<transfer::ImportOut>(200),
+            .class(Class::Batch).takes::<transfer::RecordsIn>().gives::<transfer::OutcomesOut>(200),
         route("POST /admin/erase", Admin, erasure::by_tag, "Erase the payloads and replies of events with a tag")
             .takes::<erasure::EraseIn>().gives::<tasks::TaskOut>(202),
         route("GET /admin/audit", Oversee, audit::list, "List what was done with keys and in the console")

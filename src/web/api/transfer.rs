@@ -29,9 +29,8 @@ pub struct ExportOut {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ImportIn {
-    /// At most 250, each app before its endpoints.
-    #[schemars(with = "Vec<Record>")]
+pub struct RecordsIn {
+    /// At most 250, each app before its endpoints. Each is as in an export, less any fields that are to stay as they are.
     records: Vec<HashMap<Kind, Fields>>,
     /// Says what would happen, and changes nothing.
     dry_run: Option<bool>,
@@ -41,7 +40,7 @@ pub struct ImportIn {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ImportOut {
+pub struct OutcomesOut {
     /// One for each record.
     data: Vec<Outcome>,
     /// Whether the settings add `svix-id`, `svix-timestamp` and `svix-signature`.
@@ -61,7 +60,7 @@ pub fn export(call: &Call) -> Result<Response> {
 }
 
 pub fn import(call: &Call) -> Result<Response> {
-    let ImportIn { records, dry_run, paused } = call.body()?;
+    let RecordsIn { records, dry_run, paused } = call.body()?;
     if records.len() > MAX_RECORDS || records.iter().any(|record| record.len() != 1) {
         return Err(Error::invalid("records", format!("Give at most {MAX_RECORDS} records, each of one kind.")));
     }
@@ -84,5 +83,5 @@ pub fn import(call: &Call) -> Result<Response> {
         [(&rules.id, "svix-id"), (&rules.timestamp, "svix-timestamp"), (&rules.signature, "svix-signature")]
             .iter()
             .all(|(added, name)| added.iter().any(|each| each.name == *name));
-    Response::json(200, &ImportOut { data, sends_svix_headers })
+    Response::json(200, &OutcomesOut { data, sends_svix_headers })
 }
