@@ -19,7 +19,9 @@ def test_an_admin_makes_a_support_key_whose_owner_tests_but_changes_nothing(star
     admin.reload()
     expect(admin.locator("#new-key")).to_have_count(0)
 
-    sign_in(support, redial, key)
+    support.goto(f"{redial.url}/console")
+    support.get_by_label("key").fill(key)
+    press(support, "Sign in")
     expect(support.locator("tbody tr")).to_have_count(1)
     press(support, "Open portal")
     support.get_by_role("link", name=receiver.url).click()

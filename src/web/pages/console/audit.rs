@@ -56,7 +56,7 @@ pub fn list(visit: &Visit) -> Result<Response> {
                         td.muted { (exact_time(entry.id.created_at())) }
                         td.lead { (entry.kind) small.lines { (entry.detail) } }
                         td { (entry.actor) }
-                        td { @for id in entry.app_id.iter().chain(&entry.endpoint_id) { small { code { (id) } } } }
+                        td { @for id in entry.app_id.iter().chain(&entry.endpoint_id) { small { code.tight { (id) } } } }
                     } } }
                 }
             }
