@@ -75,6 +75,7 @@ CREATE TABLE event (
     unpacked_bytes INTEGER -- the payload's true length, if payload.body is compressed with zstd
 ) STRICT;
 CREATE INDEX event_by_app ON event (app_id);
+CREATE INDEX event_scheduled ON event (app_id, deliver_at_ms) WHERE deliver_at_ms IS NOT NULL;
 CREATE UNIQUE INDEX event_by_uid ON event (uid, app_id) WHERE uid IS NOT NULL;
 
 -- The index of `event.tags`.

@@ -15,7 +15,7 @@ use crate::store::{Chore, Db, Tx};
 
 pub fn one(tx: &mut Tx, endpoint: &Endpoint, event: &Event, caller: &Caller) -> Result<DeliveryId> {
     let keep = tx.config.expiry.retention;
-    if event.id.created_at() <= tx.now - keep {
+    if event.due_at() <= tx.now - keep {
         return Err(Error::new(
             ErrorKind::NotFound,
             "not_found",
@@ -114,7 +114,8 @@ pub fn count_missed(
     first_rowid: i64,
     max_events: usize,
 ) -> Result<(u64, Option<i64>)> {
-    let (low, high) = selection.rowids();
+    let low = db.first_rowid_for(endpoint.app_id, selection)?;
+    let (_, high) = selection.rowids();
     let step = replays::pick(db, endpoint, TaskKind::CatchUp, selection, (low.max(first_rowid), high), max_events)?;
     Ok((step.picked.len() as u64, step.next_rowid))
 }
@@ -160,7 +161,7 @@ pub(super) fn start_task(
         epoch: endpoint.map_or(0, |endpoint| endpoint.epoch),
         kind,
         status: TaskStatus::Running,
-        next_event_rowid: selection.rowids().0,
+        next_event_rowid: tx.first_rowid_for(app_id, &selection)?,
         selection,
         done_count: 0,
         error: None,

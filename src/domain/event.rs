@@ -13,7 +13,7 @@ use super::ids::{AppId, EventId, Seq};
 use super::time::{DAY, Time, in_words};
 use super::{json_text, names};
 
-const MAX_SCHEDULE_AHEAD: Duration = Duration::from_secs(7 * DAY.as_secs());
+pub const MAX_SCHEDULE_AHEAD: Duration = Duration::from_secs(7 * DAY.as_secs());
 
 pub const TEST_EVENT_TYPE: &str = "webhook.test";
 pub const JSON_CONTENT_TYPE: &str = "application/json";
@@ -26,6 +26,13 @@ pub struct Event {
     pub labels: Labels,
     pub is_test: bool,
     pub content_removed: bool,
+}
+
+impl Event {
+    /// When it was first to be sent.
+    pub fn due_at(&self) -> Time {
+        self.labels.deliver_at.unwrap_or(self.id.created_at())
+    }
 }
 
 /// What the publisher says about a payload.

@@ -103,6 +103,7 @@ impl Selection {
             TaskKind::Expunge => false,
         };
         let is_unwanted = history.last().is_some_and(|latest| latest.was_filtered);
-        picked && !is_unwanted && self.came_in_time(event) && !event.is_test && !event.content_removed
+        let is_in_range = self.since.is_none_or(|since| event.due_at() >= since);
+        picked && !is_unwanted && is_in_range && self.came_in_time(event) && !event.is_test && !event.content_removed
     }
 }

@@ -3,7 +3,9 @@
 use super::db::{Db, Tx};
 use super::new_delivery::SCHEDULED_EPOCH;
 use crate::domain::error::Result;
-use crate::domain::ids::{DeliveryId, EndpointId};
+use crate::domain::event::MAX_SCHEDULE_AHEAD;
+use crate::domain::ids::{AppId, DeliveryId, EndpointId, first_rowid_at};
+use crate::domain::task::Selection;
 use crate::domain::time::Time;
 
 pub struct Scheduled {
@@ -13,6 +15,15 @@ pub struct Scheduled {
 }
 
 impl Db {
+    /// Where a replay's walk begins. An event that fell due in its range may have been published days before.
+    pub fn first_rowid_for(&self, app_id: AppId, selection: &Selection) -> Result<i64> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM event WHERE app_id = ? AND deliver_at_ms >= ?)";
+        match selection.since {
+            Some(since) if self.value(sql, (app_id, since))? => Ok(first_rowid_at(since - MAX_SCHEDULE_AHEAD)),
+            _ => Ok(selection.rowids().0),
+        }
+    }
+
     pub fn next_scheduled_at(&self) -> Result<Option<Time>> {
         let sql = "SELECT min(due_at_ms) FROM delivery INDEXED BY delivery_scheduled WHERE lane = 5 AND due_at_ms IS NOT NULL";
         self.value(sql, [])

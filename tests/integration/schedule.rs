@@ -73,3 +73,19 @@ fn one_apps_burst_does_not_keep_anothers_event_in_the_schedule() {
     let latest_id = |endpoint: &str| text(&redial.deliveries(endpoint)[0]["deliveryId"]);
     assert!(latest_id(&endpoint) < latest_id(&busy));
 }
+
+#[test]
+fn a_catch_up_since_an_outage_sends_what_fell_due_in_it() {
+    let redial = Embedded::start("");
+    let receiver = Receiver::start();
+    let endpoint = redial.endpoint("acme", receiver.url("/"));
+    let id = text(&publish_in(&redial, "2d").expect(202)["id"]);
+    redial.set_paused(&endpoint, true);
+    redial.publish("acme");
+    let since = redial.now() + duration("1d");
+    redial.advance("3d");
+    redial.set_paused(&endpoint, false);
+    redial.post(&format!("{endpoint}/catch-up"), json!({ "since": since })).expect(202);
+    redial.settle();
+    assert_eq!(receiver.ids(), [id]);
+}

@@ -76,6 +76,7 @@ fn add_tags(db: &Db) -> Result<()> {
 fn add_schedule(db: &Db) -> Result<()> {
     Ok(db.0.execute_batch(
         "ALTER TABLE event ADD COLUMN deliver_at_ms INTEGER;
+         CREATE INDEX event_scheduled ON event (app_id, deliver_at_ms) WHERE deliver_at_ms IS NOT NULL;
          CREATE INDEX delivery_scheduled ON delivery (due_at_ms, seq) WHERE lane = 5 AND due_at_ms IS NOT NULL",
     )?)
 }
