@@ -81,13 +81,13 @@ pub fn begin(
     events: Vec<Incoming>,
     mode: Mode,
     key: Option<IdempotencyKey>,
-) -> Publishing {
+) -> Result<Publishing> {
     let started = Instant::now();
     let digest = (mode == Mode::Batch && key.is_some()).then(|| digest_of(&events));
     let prepare = |Incoming { app, labels, payload, .. }: &Incoming| {
-        Prepared::of(labels, payload, engine.store.audiences().known(app).as_deref())
+        Ok(Prepared::of(labels, payload, engine.store.audience(app)?))
     };
-    let prepared: Vec<_> = events.iter().map(prepare).collect();
+    let prepared = events.iter().map(prepare).collect::<Result<Vec<_>>>()?;
     let events = Arc::new(events);
     let to_store = events.clone();
     let its_caller = caller.clone();
@@ -101,7 +101,7 @@ pub fn begin(
         })?;
         Ok((receipt, is_repeat))
     });
-    Publishing { started, events, digest, written }
+    Ok(Publishing { started, events, digest, written })
 }
 
 /// Returns once the events and their deliveries are synced to disk.
@@ -199,7 +199,7 @@ fn store(tx: &mut Tx, caller: &Caller, event: &Incoming, prepared: &Prepared) ->
     {
         return Ok((first.id, Fate::Duplicate));
     }
-    let (id, stored) = fan_out(tx, &audience, event.labels.clone(), &event.payload, prepared)?;
+    let (id, stored) = fan_out(tx, &audience, event.labels.clone(), prepared)?;
     if let Some(keep) = event.keep_payload.filter(|_| stored) {
         tx.look_at_payload(id.rowid, Some(tx.now + keep))?;
     }

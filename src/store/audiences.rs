@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::RwLock;
 
+use super::Store;
 use super::db::{Db, Tx};
 use crate::domain::app::App;
 use crate::domain::endpoint::Subscriber;
@@ -36,7 +37,7 @@ pub struct Audiences {
 }
 
 impl Audiences {
-    pub fn known(&self, name: &str) -> Option<Arc<Audience>> {
+    fn known(&self, name: &str) -> Option<Arc<Audience>> {
         self.by_name.read().get(name).cloned()
     }
 
@@ -56,6 +57,16 @@ impl Audiences {
                 by_name.clear();
             }
             by_name.insert(name.into(), audience.clone());
+        }
+    }
+}
+
+impl Store {
+    /// Of the app with this name, as it is just now.
+    pub fn audience(&self, name: &str) -> Result<Option<Arc<Audience>>> {
+        match self.writer.audiences().known(name) {
+            None => self.read(|db| db.find_app(name)?.map(|app| db.audience_of(&app).map(Arc::new)).transpose()),
+            known => Ok(known),
         }
     }
 }

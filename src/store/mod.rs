@@ -51,7 +51,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 pub use self::attempts::{AttemptFilter, AttemptsOf};
-pub use self::audiences::{Audience, Audiences};
+pub use self::audiences::Audience;
 pub use self::damage::Damage;
 pub use self::db::{Db, Tx};
 pub use self::deliveries::DeliveryFilter;
@@ -139,10 +139,6 @@ impl Store {
         command: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Submitted<T> {
         self.writer.submit(command, bulk)
-    }
-
-    pub fn audiences(&self) -> &Audiences {
-        self.writer.audiences()
     }
 
     /// Proves that the database can be written.

@@ -183,3 +183,19 @@ fn the_precheck_says_whether_an_endpoint_that_is_on_subscribes() {
     redial.set_paused(&endpoint, true);
     assert!(!is_active("order.paid", "eu"));
 }
+
+#[test]
+fn a_filter_that_changes_during_publishing_loses_no_event() {
+    let redial = Redial::start("");
+    let receiver = Receiver::start();
+    let endpoint = redial.endpoint("acme", receiver.url("/"));
+    let ids: Vec<_> = std::thread::scope(|scope| {
+        let publisher = scope.spawn(|| (0..200).map(|_| redial.publish("acme")).collect());
+        let filters = [json!({ "data": { "n": 1 } }), json!({ "type": "order.paid" }), Value::Null];
+        for filter in filters.iter().cycle().take_while(|_| !publisher.is_finished()) {
+            redial.patch(&endpoint, json!({ "filter": filter })).expect(200);
+        }
+        publisher.join().unwrap()
+    });
+    receiver.await_ids(&ids);
+}

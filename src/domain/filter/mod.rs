@@ -115,27 +115,9 @@ impl Filter {
     }
 }
 
-/// What some filters said of one event, so that the writer need not ask them.
-#[derive(Default)]
-pub struct Verdicts(Vec<(Filter, bool)>);
-
-impl Verdicts {
-    pub fn of<'a>(filters: impl Iterator<Item = &'a Filter>, labels: &Labels, payload: &Payload) -> Verdicts {
-        Subject::with(labels, payload, |subject| {
-            Verdicts(filters.map(|each| (each.clone(), each.passes(subject))).collect())
-        })
-    }
-
-    /// A filter that was not asked beforehand is asked now.
-    pub fn passes(&self, filter: &Filter, subject: &Subject) -> bool {
-        let known = self.0.iter().find(|(asked, _)| asked == filter);
-        known.map_or_else(|| filter.passes(subject), |(_, passed)| *passed)
-    }
-}
-
 impl PartialEq for Filter {
     fn eq(&self, other: &Filter) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.as_json().get() == other.as_json().get()
+        self.as_json().get() == other.as_json().get()
     }
 }
 

@@ -170,7 +170,7 @@ fn wants_content(call: &Call) -> Result<bool> {
 pub fn begin_one(call: &Call) -> Result<Publishing> {
     wants_content(call)?;
     let event = call.body::<MessageIn>()?.checked(call.scope.param("app").into(), &call.engine.config)?;
-    Ok(publish::begin(call.engine, &call.scope.caller, vec![event], Mode::Single, call.idempotency_key()))
+    publish::begin(call.engine, &call.scope.caller, vec![event], Mode::Single, call.idempotency_key())
 }
 
 pub fn finish_one(call: &Call, publishing: Publishing) -> Result<Response> {
@@ -192,7 +192,7 @@ pub fn batch(call: &Call) -> Result<Response> {
         })
     };
     let events = body.events.into_iter().enumerate().map(check).collect::<Result<_>>()?;
-    let publishing = publish::begin(call.engine, &call.scope.caller, events, Mode::Batch, call.idempotency_key());
+    let publishing = publish::begin(call.engine, &call.scope.caller, events, Mode::Batch, call.idempotency_key())?;
     let accepted = publish::finish(call.engine, &call.scope.caller, publishing)?;
     Response::json(
         202,
