@@ -38,7 +38,7 @@ fn assert_signs_with(redial: &Redial, receiver: &Receiver, secret: &Value) {
 fn turning_it_on_leaves_no_plain_credential_in_the_files() {
     let world = World::new();
     let redial = world.redial;
-    // Rows that grow and go leave copies of their neighbours in the gaps of pages.
+    // Enough rows, growing and going, for the table to have had its pages split and freed.
     let row = |n: usize| format!("app{},http://127.0.0.1:1/{n},MARK-secret-{n}", n / 10);
     let rows: Vec<_> = (0..300).map(row).collect();
     import(&redial, format!("app,url,secret text\n{}", rows.join("\n")), &[]).ok();
@@ -60,6 +60,22 @@ fn turning_it_on_leaves_no_plain_credential_in_the_files() {
     assert!(redial.cli(&["export", "--with-secrets"]).ok() == export);
     assert_intact(&redial.home.database());
     assert!(redial.cli(&["doctor"]).out.contains(&format!("still plain in {backup}")));
+}
+
+#[test]
+fn a_copy_in_the_gap_of_a_page_goes_too() {
+    let redial = Redial::start("");
+    redial.endpoint("acme", "http://127.0.0.1:1/");
+    let home = redial.stop();
+    // Which rows SQLite leaves behind depends on how pages happen to fill, so this leaves one for certain.
+    let leave_behind = format!(
+        "PRAGMA secure_delete = OFF; UPDATE endpoint SET last_failure = '{}';
+         UPDATE endpoint SET last_failure = NULL",
+        "MARK-secret".repeat(200)
+    );
+    home.database().execute_batch(&leave_behind).unwrap();
+    assert!(files_hold(&home, "MARK-secret"));
+    assert!(!files_hold(&encrypt(home).home, "MARK-secret"));
 }
 
 #[test]
