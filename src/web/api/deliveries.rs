@@ -1,4 +1,4 @@
-//! The delivery log and attempts.
+//! The delivery log.
 
 use std::collections::BTreeMap;
 
@@ -11,24 +11,21 @@ use super::events::{MessageOut, keep_within_size};
 use super::list;
 use super::sdk::Statuses;
 use super::search::{self, STRETCH_ROWS};
-use crate::actions::expunge;
-use crate::domain::delivery::{Attempt, Delivery, DeliveryState, Status, StatusClass, Timings};
+use crate::domain::delivery::{Delivery, DeliveryState, Status};
 use crate::domain::endpoint::EndpointState;
 use crate::domain::error::Result;
 use crate::domain::failure::{Failure, FailureReason};
-use crate::domain::ids::{AttemptId, DeliveryId, EventId};
+use crate::domain::ids::DeliveryId;
 use crate::domain::page::{PageRequest, Span};
 use crate::domain::time::Time;
-use crate::domain::transformation::{Method, Transformed};
 
-use crate::store::{AttemptFilter, AttemptsOf, Db, DeliveryFilter, Log};
+use crate::store::{Db, DeliveryFilter, Log};
 use crate::web::http::Response;
 use crate::web::query::Query;
-use crate::web::scope::Scope;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct FailureFields {
+pub struct FailureFields {
     failure_reason: Option<FailureReason>,
     failure_message: Option<String>,
     /// How to fix it.
@@ -111,73 +108,6 @@ pub struct MessageEndpointOut {
 }
 
 #[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct AttemptOut {
-    id: AttemptId,
-    msg_id: EventId,
-    endpoint_id: String,
-    delivery_id: DeliveryId,
-    attempt_number: u32,
-    url: String,
-    /// The reply's first 2,000 characters.
-    response: String,
-    /// 0 if there was no reply.
-    response_status_code: u16,
-    response_duration_ms: u64,
-    timings: Timings,
-    /// What a transformation made of the event.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sent: Option<SentOut>,
-    /// 0 success, 2 fail.
-    status: u8,
-    status_text: Status,
-    /// 0 scheduled, 1 manual.
-    trigger_type: u8,
-    timestamp: Time,
-    #[serde(flatten)]
-    failure: FailureFields,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    msg: Option<MessageOut>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct SentOut {
-    method: Method,
-    /// Its first 8,000 characters.
-    body: String,
-}
-
-impl AttemptOut {
-    pub(super) fn load(db: &Db, scope: &Scope, attempt: Attempt) -> Result<AttemptOut> {
-        let attempt = scope.view_attempt(db, attempt)?;
-        let Attempt { id, delivery_id, endpoint_id, event, manual, exchange } = attempt.into_inner();
-        let status = if exchange.failure.is_some() { Status::Fail } else { Status::Success };
-        Ok(AttemptOut {
-            id,
-            msg_id: event.id,
-            endpoint_id: db.public_endpoint_id(endpoint_id)?,
-            delivery_id,
-            attempt_number: exchange.number,
-            url: exchange.url,
-            response: exchange.reply,
-            response_status_code: exchange.status_code.unwrap_or(0),
-            response_duration_ms: exchange.duration.as_millis() as u64,
-            timings: exchange.timings,
-            sent: match exchange.transformed {
-                Some(Transformed::Sent { method, body }) => Some(SentOut { method, body }),
-                _ => None,
-            },
-            status: status as u8,
-            status_text: status,
-            trigger_type: manual.into(),
-            timestamp: exchange.started_at,
-            failure: exchange.failure.as_ref().into(),
-            msg: None,
-        })
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
 pub struct StatsOut {
     success: u64,
     pending: u64,
@@ -186,7 +116,7 @@ pub struct StatsOut {
     canceled: u64,
 }
 
-fn status_filter(query: &Query) -> Result<Option<Status>> {
+pub fn status_filter(query: &Query) -> Result<Option<Status>> {
     query.parse_with("status", |text| text.parse().map_or_else(|_| text.parse(), Status::from_number))
 }
 
@@ -267,68 +197,4 @@ pub fn stats(call: &Call) -> Result<Response> {
     let [success, pending, sending, fail, canceled] =
         [Status::Success, Status::Pending, Status::Sending, Status::Fail, Status::Canceled].map(count);
     Response::json(200, &StatsOut { success, pending, sending, fail, canceled })
-}
-
-pub fn attempts_by_endpoint(call: &Call) -> Result<Response> {
-    attempts(call, |db, scope| Ok(AttemptsOf::Endpoint(scope.endpoint(db)?.id)))
-}
-
-pub fn attempts_by_event(call: &Call) -> Result<Response> {
-    attempts(call, |db, scope| Ok(AttemptsOf::Event(scope.event(db)?.id)))
-}
-
-fn attempts(call: &Call, of: fn(&Db, &Scope) -> Result<AttemptsOf>) -> Result<Response> {
-    let query = call.query();
-    let request = query.page(true)?;
-    let with_content = query.flag("with_content", true)?;
-    let with_msg = query.flag("with_msg", false)?;
-    let mut filter = AttemptFilter {
-        event: list::event_filter(query)?,
-        status: status_filter(query)?,
-        status_class: query
-            .parse_with("status_code_class", |text| StatusClass::try_from(text.parse().unwrap_or(u16::MAX)))?,
-        endpoint_id: None,
-    };
-    let of = call.read(|db, scope| {
-        if let Some(name) = query.text("endpoint_id") {
-            filter.endpoint_id = Some(db.endpoint(scope.app(db)?.id, name)?.id);
-        }
-        of(db, scope)
-    })?;
-    let log = match of {
-        AttemptsOf::Endpoint(id) if call.read(|db, _| db.is_rare_tag(id, filter.event.tag.as_deref()))? => None,
-        AttemptsOf::Endpoint(id) => Some((Log::Attempts(id), filter.span_of_ids())),
-        AttemptsOf::Event(_) => None,
-    };
-    let mut found = search::page(call, log, request, |db, stretch| db.attempts(of, &filter, stretch))?;
-    call.read(|db, scope| {
-        if with_msg && with_content {
-            keep_within_size(db, &mut found, |attempt| attempt.event.id)?;
-        }
-        list::respond_found(
-            found,
-            |attempt| attempt.id,
-            |mut attempt| {
-                if !with_content {
-                    attempt.exchange.reply.clear();
-                    attempt.exchange.transformed.take_if(|transformed| matches!(transformed, Transformed::Sent { .. }));
-                }
-                let msg = with_msg.then(|| MessageOut::load(db, attempt.event.clone(), with_content)).transpose()?;
-                Ok(AttemptOut { msg, ..AttemptOut::load(db, scope, attempt)? })
-            },
-        )
-    })
-}
-
-pub fn attempt(call: &Call) -> Result<Response> {
-    let attempt =
-        call.read(|db, scope| AttemptOut::load(db, scope, db.attempt(scope.event(db)?.id, scope.param("attempt"))?))?;
-    Response::json(200, &attempt)
-}
-
-pub fn expunge_reply(call: &Call) -> Result<Response> {
-    call.commit(|tx, scope| {
-        let attempt = tx.attempt(scope.event(tx)?.id, scope.param("attempt"))?;
-        expunge::reply(tx, attempt.event.app_id, attempt.id).map(|()| Response::empty(204))
-    })
 }

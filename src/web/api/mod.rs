@@ -2,6 +2,7 @@
 
 mod admin;
 mod apps;
+mod attempts;
 mod audit;
 mod auth;
 mod body;

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::attempts::AttemptOut;
 use super::call::Call;
-use super::deliveries::AttemptOut;
 use super::events::MessageOut;
 use super::publish::json_payload;
 use super::search;

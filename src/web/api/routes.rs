@@ -116,13 +116,13 @@ fn endpoint_routes(base: &str, [read, replay, manage]: [Access; 3], reads_rotati
         route("POST /{endpoint}/delivery/{delivery}/skip", manage, order::skip, "Give up a delivery that is retrying")
             .gives_plain(204),
         route("POST /{endpoint}/test", replay, replays::test, "Send a test event and wait for its result")
-            .class(Class::Test).gives::<deliveries::AttemptOut>(200),
+            .class(Class::Test).gives::<super::attempts::AttemptOut>(200),
     ]
 }
 
 #[rustfmt::skip]
 fn event_routes() -> Vec<Route> {
-    use {deliveries::*, events::*};
+    use {super::attempts::*, deliveries::*, events::*};
     vec![
         route("POST /app/{app}/msg", Publish, publish::one, "Publish an event")
             .class(Class::Publish).query("with_content").takes::<publish::MessageIn>().gives::<MessageOut>(202),
