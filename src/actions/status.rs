@@ -37,7 +37,7 @@ pub fn health(engine: &Engine) -> Result<()> {
         (Instant::now(), result)
     }));
     result.clone().map_err(|error| Error { kind: ErrorKind::Unavailable, ..error })?;
-    match engine.work.trouble() {
+    match engine.work.trouble.current() {
         Some(trouble) => {
             Err(Error::unavailable("not_delivering", format!("Deliveries are held up: {}", trouble.cause)))
         }

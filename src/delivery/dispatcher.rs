@@ -79,7 +79,7 @@ impl Dispatcher {
                 match db.snapshot(|db| self.read_lanes(db, &wants, budget_bytes, now)) {
                     Ok(refills) => self.hand_over(refills, now),
                     Err(error) => {
-                        self.work.report_trouble(format!("the queue cannot be read: {error}"), true);
+                        self.work.trouble.report(format!("the queue cannot be read: {error}"), true);
                         wants.iter().for_each(|(lane_id, _)| self.agenda.note(*lane_id, Time::EPOCH));
                         std::thread::sleep(AFTER_ERROR);
                     }

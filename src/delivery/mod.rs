@@ -24,6 +24,7 @@ mod sender;
 mod signing;
 mod tokens;
 pub(crate) mod transform;
+mod trouble;
 mod verdict;
 mod wire;
 mod work_queue;

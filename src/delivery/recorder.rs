@@ -100,12 +100,12 @@ fn write_patiently<T: Send + 'static>(
             Err(error) if !error.is_damage() && !work.is_stopping() => {
                 // A restart would only send these again and meet the same full disk or lock.
                 let restart_may_help = !error.is_disk_full() && error.code != "database_locked";
-                work.report_trouble(format!("results cannot be recorded: {error}"), restart_may_help);
+                work.trouble.report(format!("results cannot be recorded: {error}"), restart_may_help);
                 std::thread::sleep(AFTER_ERROR);
             }
             written => {
                 if batch.iter().any(|finished| matches!(finished.outcome, Outcome::Attempted { .. })) {
-                    work.clear_trouble();
+                    work.trouble.clear();
                 }
                 return written;
             }

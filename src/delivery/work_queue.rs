@@ -12,6 +12,7 @@ use super::agenda::LaneId;
 use super::job::Job;
 use super::pool::{Pool, Seat};
 use super::scheduler::{Pace, Scheduler, Started};
+use super::trouble::LatestTrouble;
 use crate::config::DeliveryConfig;
 use crate::domain::delivery::Lane;
 use crate::domain::ids::{DeliveryId, EndpointId};
@@ -55,7 +56,6 @@ pub(super) struct State {
     results: Vec<Finished>,
     unwritten: usize,
     tests_recorded: u64,
-    trouble: Option<Trouble>,
 }
 
 impl AsMut<Pool> for State {
@@ -85,15 +85,6 @@ impl State {
     }
 }
 
-/// Why deliveries are not going out or not being recorded.
-#[derive(Clone, Debug)]
-pub struct Trouble {
-    pub cause: String,
-    pub since: Instant,
-    pub last_seen: Instant,
-    pub restart_may_help: bool,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub struct PoolStats {
     pub workers: usize,
@@ -111,6 +102,7 @@ pub struct WorkQueue {
     pub(super) dispatcher_wake: Condvar,
     results_wake: Condvar,
     test_recorded: Condvar,
+    pub trouble: LatestTrouble,
 }
 
 impl WorkQueue {
@@ -131,7 +123,6 @@ impl WorkQueue {
             results: Vec::new(),
             unwritten: 0,
             tests_recorded: 0,
-            trouble: None,
         };
         WorkQueue {
             send_immediately: config.send_immediately,
@@ -139,6 +130,7 @@ impl WorkQueue {
             dispatcher_wake: Condvar::new(),
             results_wake: Condvar::new(),
             test_recorded: Condvar::new(),
+            trouble: LatestTrouble::default(),
         }
     }
 
@@ -280,23 +272,6 @@ impl WorkQueue {
         state.tests_recorded
     }
 
-    pub(super) fn report_trouble(&self, cause: String, restart_may_help: bool) {
-        let (mut state, now) = (self.state.lock(), Instant::now());
-        let since = state.trouble.as_ref().filter(|known| known.is_current()).map(|known| known.since);
-        if since.is_none() {
-            tracing::error!(cause, "deliveries are held up");
-        }
-        state.trouble = Some(Trouble { cause, since: since.unwrap_or(now), last_seen: now, restart_may_help });
-    }
-
-    pub(super) fn clear_trouble(&self) {
-        self.state.lock().trouble = None;
-    }
-
-    pub fn trouble(&self) -> Option<Trouble> {
-        self.state.lock().trouble.clone().filter(Trouble::is_current)
-    }
-
     pub fn dispatcher_silent_for(&self) -> Duration {
         self.state.lock().dispatcher_turned_at.elapsed()
     }
@@ -337,12 +312,5 @@ impl WorkQueue {
 
     pub fn is_stopping(&self) -> bool {
         self.state.lock().stopping
-    }
-}
-
-impl Trouble {
-    /// Whoever is in trouble says so again at each try, and tries more often than this.
-    fn is_current(&self) -> bool {
-        self.last_seen.elapsed() < Duration::from_secs(5)
     }
 }

@@ -21,7 +21,7 @@ pub(super) fn spawn(count: usize, work: &Arc<WorkQueue>, sender: &Arc<Sender>) {
         let builder = thread::Builder::new().name("worker".into()).stack_size(STACK_BYTES);
         if let Err(error) = builder.spawn(move || run(&its_work, &its_sender)) {
             work.state.lock().pool.leave(count - spawned);
-            work.report_trouble(format!("no thread can be started: {error}"), true);
+            work.trouble.report(format!("no thread can be started: {error}"), true);
             return;
         }
     }
@@ -36,7 +36,7 @@ fn run(work: &WorkQueue, sender: &Sender) {
         let outcome =
             catch_unwind(AssertUnwindSafe(|| sender.send(&job, lane))).unwrap_or_else(|_| sender.after_panic(&job));
         if let Outcome::Deferred { our_fault: Some(fault) } = &outcome {
-            work.report_trouble(format!("no request can be made: {}", fault.cause), fault.restart_may_help);
+            work.trouble.report(format!("no request can be made: {}", fault.cause), fault.restart_may_help);
         }
         let pace = pace_of(&outcome);
         done = Some((

@@ -200,7 +200,8 @@ impl Server {
                 bail!("the {name} has not turned for {} seconds", stalled_for.as_secs());
             }
         }
-        match work.trouble().filter(|trouble| trouble.restart_may_help && trouble.since.elapsed() > STALL_LIMIT) {
+        match work.trouble.current().filter(|trouble| trouble.restart_may_help && trouble.since.elapsed() > STALL_LIMIT)
+        {
             Some(trouble) => bail!("nothing has been delivered for a minute: {}", trouble.cause),
             None => Ok(()),
         }
