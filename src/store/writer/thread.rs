@@ -77,6 +77,8 @@ impl WriterThread {
         while let Some(mut batch) = self.next_batch(&mut turn, &mut bulky_rests_until) {
             if batch.is_empty() {
                 self.files.check()?;
+                // The cache earns its memory only under load.
+                self.db.0.execute_batch("PRAGMA shrink_memory").ok();
                 if self.wal.needs_scrub() {
                     self.scrub()?;
                 }
