@@ -90,7 +90,7 @@ def test_idempotency_create_on_send_and_raw_payloads(svix, receiver):
     options = message.MessageCreateOptions(idempotency_key="k")
     assert svix.message.create("acme", raw, options).id == svix.message.create("acme", raw, options).id
     request = receiver.await_requests(1)[0]
-    assert (request.body, request.headers["content-type"]) == (b"one,two", "text/csv")
+    assert (request.body, request.headers["Content-Type"]) == (b"one,two", "text/csv")
     app = models.ApplicationIn(name="New", uid="new")
     svix.message.create("new", models.MessageIn(event_type="a", payload={}, application=app))
     assert svix.application.get("new").name == "New"
