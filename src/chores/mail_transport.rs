@@ -56,8 +56,10 @@ pub fn from_config(config: &Config) -> Result<Option<Relay>> {
         _ => (Security::Opportunistic, 25),
     };
     // Where plain text would do, TLS with an unchecked certificate is the better of the two.
-    let mut tls =
-        TlsParameters::builder(host.into()).dangerous_accept_invalid_certs(security == Security::Opportunistic);
+    let is_unchecked = security == Security::Opportunistic;
+    let mut tls = TlsParameters::builder(host.into())
+        .dangerous_accept_invalid_certs(is_unchecked)
+        .dangerous_accept_invalid_hostnames(is_unchecked);
     let usable_roots = system_roots().iter().filter(|root| webpki::anchor_from_trusted_cert(root).is_ok());
     for root in usable_roots.chain(&config.network.extra_roots()?) {
         tls = tls.add_root_certificate(Certificate::from_der(root.to_vec())?);
