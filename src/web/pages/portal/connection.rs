@@ -150,7 +150,7 @@ impl Forms<'_> {
 
     fn card(&self, part: &str, title: &str, save_label: &str, is_set: bool, fields: Markup) -> Markup {
         html! {
-            form.card #(part) method="post" action=(endpoint_url(self.endpoint, "/connection")) autocomplete="off" novalidate {
+            form.card id={ (part) "-form" } method="post" action=(endpoint_url(self.endpoint, "/connection")) autocomplete="off" novalidate {
                 header { h2 { (title) } @if is_set { (badge(Tone::Good, "In use")) } }
                 div.body {
                     input type="hidden" name="part" value=(part);
