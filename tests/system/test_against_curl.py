@@ -13,6 +13,7 @@ import ssl
 import struct
 import subprocess
 import threading
+from unittest.mock import ANY
 
 import pytest
 from harness import run
@@ -183,7 +184,7 @@ SET_UPS = [
     # The deliberate differences, which docs/reaching.md lists.
     {"ciphers": "ECDHE-RSA-AES128-SHA256", "version": "TLSv1_2", "refusal": "CBC ciphers"},
     {"ciphers": "AES128-GCM-SHA256", "version": "TLSv1_2", "refusal": "ECDHE"},
-    {"key": "ed448", "refusal": "Ed25519"},
+    {"key": "ed448", "refusal": "Ed25519", "curl": ANY},  # Whether curl takes it is up to the machine's OpenSSL.
     {"flags": (), "refusal": "a CA's own"},
     # What curl refuses too.
     {"names": "DNS:other.example", "refusal": "another host name", "curl": None},
