@@ -7,10 +7,19 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 pub fn home_with_format_1(settings: &str) -> Home {
+    home_with_format(1, settings)
+}
+
+fn home_with_format(format: usize, settings: &str) -> Home {
     let home = Home::new(settings);
     fs::create_dir(home.path("data")).unwrap();
-    fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.db"), home.path("data/redial.db")).unwrap();
+    let fixture = format!("{}/tests/fixtures/format-{format}.db", env!("CARGO_MANIFEST_DIR"));
+    fs::copy(fixture, home.path("data/redial.db")).unwrap();
     home
+}
+
+fn facts_of(format: usize) -> Value {
+    serde_json::from_str(&repo_file(&format!("tests/fixtures/format-{format}.json"))).unwrap()
 }
 
 /// Later versions may add fields.
@@ -34,10 +43,41 @@ fn assert_includes(actual: &Value, expected: &Value) {
 
 #[test]
 fn format_1_opens_whole_and_goes_on_delivering() {
-    let facts: Value = serde_json::from_str(&repo_file("tests/fixtures/format-1.json")).unwrap();
-    let (receiver, mail) = (Receiver::start(), MailServer::start());
-    let redial =
-        Embedded::start_in(home_with_format_1(&mail.settings()), true, text(&facts["writtenAt"]).parse().unwrap());
+    open_whole_and_deliver(1, &MailServer::start(), &Receiver::start());
+}
+
+#[test]
+fn format_2_opens_whole_and_goes_on_delivering() {
+    let facts = facts_of(2);
+    let mail = MailServer::start();
+    let receiver = Receiver::start();
+    let redial = open_whole_and_deliver(2, &mail, &receiver);
+
+    let narrow = redial.with_token(&text(&facts["narrowKey"]));
+    narrow.get("/app/extras").expect(200);
+    narrow.get("/app/acme").expect(404);
+    let reader = redial.with_token(&text(&facts["pollerToken"]));
+    let unpolled = reader.list("/app/extras/poller/poller/consumer/reader");
+    assert_eq!(unpolled.iter().map(|event| &event["id"]).collect::<Vec<_>>(), [&facts["unpolled"]]);
+    assert_eq!(unpolled[0]["payload"], json!({ "text": "ab".repeat(4096) }));
+
+    redial.patch("/app/extras/endpoint/ordered", json!({ "url": receiver.url("/extras") })).expect(200);
+    redial.advance("1d");
+    let scheduled = receiver.last();
+    assert_eq!(["webhook-id", "x-own"].map(|name| scheduled.header(name)), [facts["scheduled"].as_str(), Some("yes")]);
+    assert_eq!(scheduled.text(), format!(r#"{{"text": "{}"}}"#, "cd".repeat(4096)));
+}
+
+/// What every format's fixture holds.
+fn open_whole_and_deliver(format: usize, mail: &MailServer, receiver: &Receiver) -> Embedded {
+    let facts = facts_of(format);
+    let home = home_with_format(format, "");
+    let key_file = home.path("secrets.key");
+    fs::write(&key_file, facts["secretsKey"].as_str().unwrap_or_default()).unwrap();
+    // The server runs in this process, whose working directory is not its home.
+    let settings = facts["settings"].as_str().unwrap_or_default().replace("\"secrets.key\"", &format!("{key_file:?}"));
+    home.configure(&(mail.settings() + &settings));
+    let redial = Embedded::start_in(home, true, text(&facts["writtenAt"]).parse().unwrap());
     for (path, expected) in facts["reads"].as_object().unwrap() {
         assert_includes(&redial.get(path).expect(200), expected);
     }
@@ -71,8 +111,13 @@ fn format_1_opens_whole_and_goes_on_delivering() {
     );
     assert!(sent("retrying").text() == "a,b" && crate::sending::verifies(sent("queued"), &facts["oldSecret"]));
     assert_eq!(requests.len(), 2 + 1100, "the replay ran to its end, and nothing that the pause cancelled was sent");
-    assert_eq!((mail.to("dev@acme.test").len(), redial.status("backlog")), (1, json!(0)));
+    assert_eq!(mail.to("dev@acme.test").len(), 1);
+    assert_eq!(
+        count(&database, "delivery JOIN event e ON e.id = event_id WHERE due_at_ms AND deliver_at_ms IS NULL"),
+        0
+    );
     assert_intact(&database);
+    redial
 }
 
 #[test]
