@@ -77,6 +77,16 @@ fn a_misspelt_field_is_refused_with_its_spelling_but_no_publish_is() {
 }
 
 #[test]
+fn an_import_with_a_misspelt_dry_run_changes_nothing() {
+    let redial = Embedded::start("");
+    let records = json!({ "records": [{ "app": { "uid": "acme" } }], "dry_run": true });
+    redial.post("/admin/import", records).expect_invalid("body.dry_run");
+    let types = json!({ "spec": { "webhooks": { "a.b": { "post": {} } } }, "dry_run": true });
+    redial.post("/event-type/import/openapi", types).expect_invalid("body.dry_run");
+    assert!(redial.list("/app").is_empty() && redial.list("/event-type").is_empty());
+}
+
+#[test]
 fn an_endpoint_that_was_turned_off_can_be_paused_but_not_by_an_echo() {
     let receiver = Receiver::failing();
     let redial = Redial::start("failing = { turn_off_after = '0s', turn_off_failures = 1 }");

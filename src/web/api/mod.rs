@@ -111,7 +111,8 @@ impl Api {
         caller.require(access)?;
         let call = Call { engine, request, token, scope: Scope { caller, params } };
         // A refused publish is a lost event, so there a misspelt field stays ignored.
-        if let Some(schema) = route.body.filter(|_| !matches!(route.class, Class::Publish | Class::Batch))
+        let publishes = access == Access::Publish && matches!(route.class, Class::Publish | Class::Batch);
+        if let Some(schema) = route.body.filter(|_| !publishes)
             && let Err(misspelt) = spelling::check(&request.body, schema, route.method == "PATCH")
         {
             return call.read(|db, scope| scope.require_visible(db)).and(Err(misspelt));
