@@ -101,8 +101,13 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
         Command::Import { file, dry_run } => {
             let request = json!({ "specRaw": read_text(&file)?, "dryRun": dry_run });
             let answer = client.post("/event-type/import/openapi", &request)?;
-            let verb = if dry_run { "Would import" } else { "Imported" };
-            return options.say(&answer, format!("{verb}: {}", cell(&answer["data"]["modified"])));
+            let text = if dry_run {
+                let entries = answer["data"]["to_modify"].as_array().into_iter().flatten();
+                format!("Would import: {}", cell(&entries.map(|entry| entry["name"].clone()).collect()))
+            } else {
+                format!("Imported: {}", cell(&answer["data"]["modified"]))
+            };
+            return options.say(&answer, text);
         }
         Command::Archive { name } => client.patch(&path(&name), &json!({ "archived": true }))?,
         Command::Unarchive { name } => client.patch(&path(&name), &json!({ "archived": false }))?,

@@ -62,3 +62,14 @@ fn a_reference_that_leads_outside_nowhere_or_to_too_much_changes_nothing() {
     }
     assert!(redial.list("/event-type").is_empty());
 }
+
+#[test]
+fn the_command_names_the_types_in_a_dry_run_too() {
+    let redial = Redial::start("");
+    std::fs::write(redial.home.path("api.yaml"), DOCUMENT).unwrap();
+    assert_eq!(
+        redial.cli(&["event-type", "import", "api.yaml", "--dry-run"]).ok(),
+        "Would import: order.paid, user.left"
+    );
+    assert_eq!(redial.cli(&["event-type", "import", "api.yaml"]).ok(), "Imported: order.paid, user.left");
+}
