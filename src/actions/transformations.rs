@@ -34,8 +34,8 @@ pub fn check(engine: &Engine, field: &str, code: &str) -> Result<()> {
     try_out(engine, field, code, None).map(drop)
 }
 
-/// Runs the code, and sends nothing.
-pub fn simulate(engine: &Engine, code: &str, input: Input) -> Result<Output> {
+/// Runs the code as for an endpoint of this app, and sends nothing.
+pub fn simulate(engine: &Engine, app_id: AppId, code: &str, input: Input) -> Result<Output> {
     check_variables(&input.variables)?;
     let given_url = input.url.clone();
     let output = try_out(engine, "code", code, Some(input))?;
@@ -44,7 +44,7 @@ pub fn simulate(engine: &Engine, code: &str, input: Input) -> Result<Output> {
         return Err(Error::invalid("code", why));
     }
     if output.url != given_url {
-        let policy = engine.config.network.policy(AppId::OPERATIONAL);
+        let policy = engine.config.network.policy(app_id);
         policy.check_url(&output.url).map_err(|why| Error::invalid("code", format!("webhook.url: {why}")))?;
     }
     Ok(output)

@@ -150,3 +150,14 @@ fn code_can_be_tried_without_sending() {
         redial.post(&path, json!({ "code": code, "eventType": "a", "payload": {} })).expect_invalid("body.code");
     }
 }
+
+#[test]
+fn a_trial_refuses_a_url_that_only_operational_endpoints_may_have() {
+    let receiver = Receiver::start();
+    let home = Home::new("network = { allow_operational = ['127.0.0.1'], resolve_on_save = false }");
+    let redial = Embedded::start_in(home, false, "2027-01-04T09:00:00Z".parse().unwrap());
+    let path = format!("{}/transformation/simulate", redial.endpoint("acme", "https://never-called.example/"));
+    let code = format!("function handler(w) {{ w.url = '{}'; return w }}", receiver.url("/"));
+    let why = redial.post(&path, json!({ "code": code, "eventType": "a", "payload": {} })).expect_invalid("body.code");
+    assert!(why.starts_with("webhook.url: "), "{why}");
+}

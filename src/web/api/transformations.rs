@@ -100,7 +100,7 @@ pub fn simulate(call: &Call) -> Result<Response> {
         payload: json_payload(&body.payload, &call.engine.config)?,
         variables: body.variables.unwrap_or(endpoint.credentials.variables),
     };
-    let output = transformations::simulate(call.engine, &body.code, input)?;
+    let output = transformations::simulate(call.engine, endpoint.app_id, &body.code, input)?;
     let payload = match output.body {
         Body::Unchanged => body.payload,
         Body::Json(json) => RawValue::from_string(json)?,

@@ -37,7 +37,8 @@ pub fn run(visit: &Visit, event: Option<Event>, url: &str, variables: Variables)
     let payload = payload.ok_or_else(|| Error::invalid("event", "This event's content was removed."))?;
     let event_type = event.labels.event_type;
     let input = Input { url: url.into(), event_type: event_type.clone(), payload: payload.clone(), variables };
-    let output = transformations::simulate(visit.engine, visit.form.text("code").unwrap_or_default(), input)?;
+    let output =
+        transformations::simulate(visit.engine, event.app_id, visit.form.text("code").unwrap_or_default(), input)?;
     Ok(html! {
         section.card #trial {
             header { h2 { "It would send" } span.muted { "Nothing was sent or saved." } }
