@@ -48,10 +48,6 @@ impl Status {
     pub fn from_number(number: u8) -> Result<Status, String> {
         Status::ALL.get(usize::from(number)).copied().ok_or_else(|| "expected a status from 0 to 4".into())
     }
-
-    pub fn states(self) -> Vec<DeliveryState> {
-        DeliveryState::ALL.iter().copied().filter(|state| state.status() == self).collect()
-    }
 }
 
 /// A hundred HTTP statuses, such as 400 for 4xx. 0 stands for no reply.

@@ -65,11 +65,6 @@ impl Secrets {
         std::iter::once(&self.current).chain(self.retired.iter().map(|(secret, _)| secret))
     }
 
-    /// When the last old key stops signing.
-    pub fn grace_ends(&self, now: Time) -> Option<Time> {
-        self.in_grace(now).map(|(_, until)| until).max()
-    }
-
     /// The value of `webhook-signature`.
     pub fn sign(&self, id: &str, now: Time, body: &[u8]) -> String {
         let in_grace = self.in_grace(now).rev().map(|(key, _)| key);
