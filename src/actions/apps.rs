@@ -42,20 +42,15 @@ pub fn uid_from_path(name: &str, given: Option<String>, id_prefix: &str, what: &
     }
 }
 
-/// The app of that name, which is created if it is missing and there is a profile for it.
-pub fn find_or_create(tx: &mut Tx, name: &str, profile: Option<&AppProfile>) -> Result<Option<App>> {
+/// The app of that name, if the caller reaches it. A missing one is created if there is a profile for it, unless the
+/// caller is limited to some apps.
+pub fn reach_or_create(tx: &mut Tx, caller: &Caller, name: &str, profile: Option<&AppProfile>) -> Result<Option<App>> {
     match (tx.find_app(name)?, profile) {
-        (None, Some(profile)) if !name.starts_with(AppId::PREFIX) => {
+        (None, Some(profile)) if caller.only_apps().is_none() && !name.starts_with(AppId::PREFIX) => {
             create_as(tx, name, profile.clone()).map(Some).map_err(|error| error.within(&["application"]))
         }
-        (app, _) => Ok(app),
+        (app, _) => Ok(app.filter(|app| caller.may_see(app.id))),
     }
-}
-
-/// As `find_or_create`, among the apps that the caller reaches.
-pub fn reach_or_create(tx: &mut Tx, caller: &Caller, name: &str, profile: Option<&AppProfile>) -> Result<Option<App>> {
-    let profile = profile.filter(|_| caller.only_apps().is_none());
-    Ok(find_or_create(tx, name, profile)?.filter(|app| caller.may_see(app.id)))
 }
 
 /// Names only: metadata may hold anything.
