@@ -141,25 +141,19 @@ impl Pages {
             };
             if request.method == "POST" { self.answers.once(request, || handle(&visit)) } else { handle(&visit) }
         };
-        let in_console = |access, handle, params| match session::operator(engine, request)? {
-            // The overview is about all apps.
-            Some(caller) if request.path == "/console" && !caller.has(access) => Ok(redirect("/console/apps")),
-            Some(caller) => caller.require(access).and_then(|()| serve(handle, caller, params)),
-            None => Ok(redirect("/console/sign-in")),
-        };
-        let in_portal = |access, handle, params| match session::customer(engine, request, &params)? {
-            Some(caller) => caller.require(access).and_then(|()| serve(handle, caller, params)),
-            None => portal::entry::signed_out(engine, request, &params),
-        };
         match *handler {
             Handler::Asset => self.assets.get(params.get("file").unwrap_or_default()),
             Handler::Open(handle) => handle(engine, request, &params),
-            Handler::Read(handle) => in_portal(Access::Read, handle, params),
-            Handler::Replay(handle) => in_portal(Access::Replay, handle, params),
-            Handler::Change(handle) => in_portal(Access::Manage, handle, params),
-            Handler::Support(handle) => in_console(Access::Survey, handle, params),
-            Handler::Oversee(handle) => in_console(Access::Oversee, handle, params),
-            Handler::Console(handle) => in_console(Access::Admin, handle, params),
+            Handler::Portal(access, handle) => match session::customer(engine, request, &params)? {
+                Some(caller) => caller.require(access).and_then(|()| serve(handle, caller, params)),
+                None => portal::entry::signed_out(engine, request, &params),
+            },
+            Handler::Console(access, handle) => match session::operator(engine, request)? {
+                // The overview is about all apps.
+                Some(caller) if request.path == "/console" && !caller.has(access) => Ok(redirect("/console/apps")),
+                Some(caller) => caller.require(access).and_then(|()| serve(handle, caller, params)),
+                None => Ok(redirect("/console/sign-in")),
+            },
         }
     }
 }
