@@ -178,7 +178,12 @@ pub struct Field<'a> {
     pub error: Option<&'a Error>,
 }
 
-impl Field<'_> {
+impl<'a> Field<'a> {
+    /// With no help and no error, as in a row of filters.
+    pub fn plain(name: &'a str, label: &'a str) -> Field<'a> {
+        Field { name, label, help: "", error: None }
+    }
+
     fn problem(&self) -> Option<&str> {
         self.error
             .filter(|error| error.field.first().is_some_and(|name| name == self.name))

@@ -38,7 +38,7 @@ pub fn list(visit: &Visit) -> Result<Response> {
             (heading(None, "Apps", "One for each customer.", add))
             section.card {
                 form.filters method="get" action="/console/apps" role="search" {
-                    (Field { name: "q", label: "Name, uid, ID or admin's address", help: "", error: None }
+                    (Field::plain("q", "Name, uid, ID or admin's address")
                         .input("search", search.unwrap_or_default(), ""))
                     button { "Search" }
                 }

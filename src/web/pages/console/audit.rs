@@ -35,13 +35,12 @@ pub fn list(visit: &Visit) -> Result<Response> {
     types.sort_unstable();
     let types =
         [(String::new(), "Any".into())].into_iter().chain(types.into_iter().map(|kind| (kind.into(), kind.into())));
-    let field = |name, label| Field { name, label, help: "", error: None };
-    let input = |name, label| field(name, label).input("search", query.text(name).unwrap_or_default(), "Any");
+    let input = |name, label| Field::plain(name, label).input("search", query.text(name).unwrap_or_default(), "Any");
     let content = html! {
         (heading(Some((SECURITY_PATH, TAB)), "Audit log", "What was done with keys and in the console.", html! {}))
         section.card {
             form.filters method="get" action=(PATH) role="search" {
-                (field("type", "Type").select(query.text("type").unwrap_or_default(), types))
+                (Field::plain("type", "Type").select(query.text("type").unwrap_or_default(), types))
                 (input("actor", "Key's name")) (input("app", "App ID or uid")) (range_fields(query))
                 button { "Filter" }
             }

@@ -92,9 +92,7 @@ fn find(visit: &Visit, db: &Db, app: &App) -> Result<List<Event>> {
 pub fn of_app(visit: &Visit) -> Result<Response> {
     let query = visit.query();
     let is_filtered = FILTERS.iter().any(|name| query.text(name).is_some());
-    let input = |name, label| {
-        Field { name, label, help: "", error: None }.input("search", query.text(name).unwrap_or_default(), "Any")
-    };
+    let input = |name, label| Field::plain(name, label).input("search", query.text(name).unwrap_or_default(), "Any");
     let bad_range = typed_span(query).err();
     let content = visit.read(|db, scope| {
         let app = scope.app(db)?;

@@ -55,7 +55,7 @@ pub fn form(text: &str) -> Markup {
     let label = "An event's ID, your eventId, a tag, an app, an endpoint, a host or an email address";
     html! {
         form.card.filters method="get" action="/console/events" role="search" {
-            (Field { name: "q", label, help: "", error: None }.input("search", text, ""))
+            (Field::plain("q", label).input("search", text, ""))
             button.primary { "Find" }
         }
     }

@@ -78,7 +78,6 @@ pub fn card(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
 }
 
 fn filters(visit: &Visit, endpoint: &Endpoint, is_filtered: bool) -> Markup {
-    let field = |name, label| Field { name, label, help: "", error: None };
     let value = |name| visit.query().text(name).unwrap_or_default();
     let label = |state| match state {
         DeliveryState::Queued => "Queued or scheduled".into(),
@@ -86,11 +85,12 @@ fn filters(visit: &Visit, endpoint: &Endpoint, is_filtered: bool) -> Markup {
         _ => state_label(state),
     };
     let states = DeliveryState::ALL.iter().map(|state| (state.to_string(), label(*state)));
+    let states = [(String::new(), "Any".into())].into_iter().chain(states);
     html! {
         form.filters method="get" action=(endpoint_url(endpoint, "#log")) role="search" {
-            (field("q", "Event ID or tag").input("search", value("q"), "msg_…"))
-            (field("state", "State").select(value("state"), [(String::new(), "Any".into())].into_iter().chain(states)))
-            (field("type", "Type").input("text", value("type"), "Any"))
+            (Field::plain("q", "Event ID or tag").input("search", value("q"), "msg_…"))
+            (Field::plain("state", "State").select(value("state"), states))
+            (Field::plain("type", "Type").input("text", value("type"), "Any"))
             (range_fields(visit.query()))
             button { "Filter" }
             @if is_filtered { a.button href=(endpoint_url(endpoint, "#log")) { "Clear" } }

@@ -138,7 +138,6 @@ fn condition_fields(events: &[(Event, Payload)]) -> Markup {
     for data in events.iter().filter_map(|(_, payload)| serde_json::from_slice(&payload.body).ok()) {
         collect_paths(&data, "data", &mut paths);
     }
-    let field = |name, label| Field { name, label, help: "", error: None };
     html! {
         div.filters {
             div.field {
@@ -146,8 +145,9 @@ fn condition_fields(events: &[(Event, Payload)]) -> Markup {
                 input #path name="path" list="paths" placeholder="data.amount" autocomplete="off" autocapitalize="off";
                 datalist #paths { @for path in paths { option value=(path) {} } }
             }
-            (field("operator", "Test").select("", OPERATORS.map(|(operator, words)| (operator.into(), words.into()))))
-            (field("value", "Value").input("text", "", "100"))
+            (Field::plain("operator", "Test")
+                .select("", OPERATORS.map(|(operator, words)| (operator.into(), words.into()))))
+            (Field::plain("value", "Value").input("text", "", "100"))
             button { "Add condition" }
         }
     }
