@@ -3,7 +3,7 @@
 use crate::domain::activity::ActivityType;
 use crate::domain::delivery::{Delivery, DeliveryState, Lane};
 use crate::domain::endpoint::Endpoint;
-use crate::domain::error::{Error, Result};
+use crate::domain::error::Result;
 use crate::domain::failure::FailureReason;
 use crate::store::{Db, Tx};
 
@@ -15,9 +15,7 @@ pub fn blockers(db: &Db, endpoint: &Endpoint) -> Result<Vec<Delivery>> {
 
 /// Cancels a delivery that is retrying. Its event then counts as missed.
 pub fn skip(tx: &mut Tx, delivery: &Delivery, actor: &str) -> Result<()> {
-    if delivery.state != DeliveryState::Retrying {
-        return Err(Error::conflict("This delivery is not waiting for a retry any more."));
-    }
+    delivery.require_retrying()?;
     tx.close_delivery(delivery.id, DeliveryState::Cancelled, &FailureReason::PassedOver.into())?;
     tx.effects.changed.push(delivery.endpoint_id);
     let event = &delivery.event;

@@ -3,7 +3,7 @@
 use crate::config::Config;
 use crate::domain::access::Caller;
 use crate::domain::activity::ActivityType;
-use crate::domain::delivery::{Delivery, DeliveryState, Lane};
+use crate::domain::delivery::{Delivery, Lane};
 use crate::domain::endpoint::{Endpoint, EndpointState};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
@@ -55,9 +55,7 @@ pub fn one(tx: &mut Tx, endpoint: &Endpoint, event: &Event, caller: &Caller) -> 
 
 /// Makes the next attempt of a delivery that is retrying due at once.
 pub fn retry_now(tx: &mut Tx, endpoint: &Endpoint, delivery: &Delivery, caller: &Caller) -> Result<()> {
-    if delivery.state != DeliveryState::Retrying {
-        return Err(Error::conflict("This delivery is not waiting for a retry any more."));
-    }
+    delivery.require_retrying()?;
     admit(tx, endpoint)?;
     let event_id = delivery.event.id.to_string();
     tx.log_activity(endpoint.app_id, Some(endpoint.id), ActivityType::Replayed, &caller.actor(), &event_id)?;
@@ -99,10 +97,7 @@ pub fn check_bulk(config: &Config, selection: &Selection, caller: &Caller) -> Re
     if !may_replay_in_bulk(config, caller) {
         return Err(Error::forbidden("Only the operator can replay in bulk. Replay single deliveries, or ask them."));
     }
-    if selection.until.is_some_and(|until| selection.since > Some(until)) {
-        return Err(Error::invalid("until", "The end of the range lies before its start."));
-    }
-    Ok(())
+    selection.span().check()
 }
 
 /// Looks at up to `max_events` from `first_rowid` on. Returns how many a catch-up would send, and the rowid to go on

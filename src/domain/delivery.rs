@@ -7,6 +7,7 @@
 
 use std::time::Duration;
 
+use super::error::{Error, Result};
 use super::event::Event;
 use super::failure::Failure;
 use super::ids::{AttemptId, DeliveryId, EndpointId};
@@ -119,6 +120,15 @@ pub struct Delivery {
     pub attempt_count: u32,
     pub status_code: Option<u16>,
     pub failure: Option<Failure>,
+}
+
+impl Delivery {
+    pub fn require_retrying(&self) -> Result<()> {
+        if self.state != DeliveryState::Retrying {
+            return Err(Error::conflict("This delivery is not waiting for a retry any more."));
+        }
+        Ok(())
+    }
 }
 
 /// How long an attempt's steps took, in milliseconds. A step that was not needed or not reached is left out, as DNS,

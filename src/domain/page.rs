@@ -1,5 +1,6 @@
 //! Keyset paging in both directions.
 
+use super::error::{Error, Result};
 use super::ids::{first_rowid_at, last_rowid_at};
 use super::time::Time;
 
@@ -76,6 +77,13 @@ pub struct Span {
 
 impl Span {
     pub const ALL: Span = Span { since: None, until: None };
+
+    pub fn check(self) -> Result<()> {
+        if self.until.is_some_and(|until| self.since > Some(until)) {
+            return Err(Error::invalid("until", "The end of the range lies before its start."));
+        }
+        Ok(())
+    }
 
     pub fn rowids(self) -> (i64, i64) {
         (self.since.map_or(0, first_rowid_at), self.until.map_or(i64::MAX, last_rowid_at))

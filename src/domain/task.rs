@@ -69,9 +69,13 @@ pub struct PastDelivery {
 }
 
 impl Selection {
+    pub fn span(&self) -> Span {
+        Span { since: self.since, until: self.until }
+    }
+
     /// The lowest and highest rowid of the events to look at.
     pub fn rowids(&self) -> (i64, i64) {
-        let (low, high) = Span { since: self.since, until: self.until }.rowids();
+        let (low, high) = self.span().rowids();
         (low, self.so_far.map_or(high, |so_far| high.min(so_far.last_rowid)))
     }
 

@@ -77,10 +77,7 @@ pub fn typed_span(typed: &Query) -> Result<Span> {
         instant(text, &zone, is_end).map(Some).ok_or_else(unreadable)
     };
     let span = Span { since: read("since", false)?, until: read("until", true)? };
-    if span.until.is_some_and(|until| span.since > Some(until)) {
-        return Err(Error::invalid("until", "The end of the range lies before its start."));
-    }
-    Ok(span)
+    span.check().map(|()| span)
 }
 
 fn instant(text: &str, zone: &TimeZone, is_end: bool) -> Option<Time> {
