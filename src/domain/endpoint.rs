@@ -175,14 +175,18 @@ pub struct Subscription {
     pub channels: Option<Vec<String>>,
 }
 
-pub(super) fn type_matches(pattern: &str, event_type: &str) -> bool {
+pub fn type_matches(pattern: &str, event_type: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == event_type, |prefix| event_type.starts_with(prefix))
+}
+
+/// `None` lets every type through.
+pub(super) fn any_type_matches(patterns: Option<&[String]>, event_type: &str) -> bool {
+    patterns.is_none_or(|patterns| patterns.iter().any(|pattern| type_matches(pattern, event_type)))
 }
 
 impl Subscription {
     pub fn wants_type(&self, event_type: &str) -> bool {
-        let matches = |pattern: &String| type_matches(pattern, event_type);
-        self.event_types.as_ref().is_none_or(|patterns| patterns.iter().any(matches))
+        any_type_matches(self.event_types.as_deref(), event_type)
     }
 
     pub fn wants(&self, event_type: &str, channels: Option<&[String]>) -> bool {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::endpoint::type_matches;
+use super::endpoint::any_type_matches;
 use super::error::{Error, Result};
 use super::ids::ConnectorId;
 use super::names;
@@ -117,10 +117,7 @@ impl Connector {
     }
 
     pub fn allows(&self, event_type: &str) -> bool {
-        self.profile
-            .event_types
-            .as_ref()
-            .is_none_or(|patterns| patterns.iter().any(|pattern| type_matches(pattern, event_type)))
+        any_type_matches(self.profile.event_types.as_deref(), event_type)
     }
 
     /// For an endpoint with no throttle of its own.

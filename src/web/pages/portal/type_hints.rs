@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use crate::domain::endpoint::{Endpoint, Subscription};
+use crate::domain::endpoint::{Endpoint, type_matches};
 use crate::domain::error::Result;
 use crate::domain::page::PageRequest;
 use crate::store::{Db, EventFilter};
@@ -22,10 +22,7 @@ pub fn unknown_types(db: &Db, endpoint: &Endpoint) -> Result<Markup> {
     known.extend(db.all_event_types(false)?.into_iter().map(|entry| entry.name));
     known.extend(db.unheard_types_of(endpoint.app_id)?.into_iter().map(|unheard| unheard.name));
 
-    let is_unknown = |pattern: &&String| {
-        let alone = Subscription { event_types: Some(vec![pattern.to_string()]), channels: None };
-        !known.iter().any(|name| alone.wants_type(name))
-    };
+    let is_unknown = |pattern: &&String| !known.iter().any(|name| type_matches(pattern, name));
     let nearest = |pattern: &str| {
         let distances = known.iter().map(|name| (strsim::levenshtein(name, pattern), name));
         distances.min().filter(|(distance, _)| *distance <= MAX_TYPING_MISTAKES).map(|(_, name)| name)
