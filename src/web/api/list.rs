@@ -49,7 +49,16 @@ pub fn respond_found<Row, Cursor: ToString, T: Serialize>(
 
 pub fn event_filter(query: &Query) -> Result<EventFilter> {
     let span = Span { since: query.get("after")?, until: query.get("before")? };
-    // A "+" typed into a query string arrives as a space.
-    let label = |name| query.text(name).map(|text| text.replace(' ', "+"));
-    Ok(EventFilter { span, event_types: query.list("event_types"), channel: label("channel"), tag: label("tag") })
+
+    Ok(EventFilter {
+        span,
+        event_types: query.list("event_types"),
+        channel: label(query, "channel"),
+        tag: label(query, "tag"),
+    })
+}
+
+/// A channel or a tag. Neither holds a space, so one stands for a "+" that was typed into the query string.
+pub fn label(query: &Query, name: &str) -> Option<String> {
+    query.text(name).map(|text| text.replace(' ', "+"))
 }

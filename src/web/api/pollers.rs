@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::call::Call;
 use super::events::{MAX_PAGE_PAYLOAD_BYTES, MessageOut};
+use super::list;
 use crate::actions::{Engine, pollers};
 use crate::domain::access::{Caller, PortalGrant};
 use crate::domain::audit::AuditType;
@@ -97,7 +98,7 @@ fn readable_poller(db: &Db, scope: &Scope) -> Result<EndpointId> {
 pub fn poll(call: &Call) -> Result<Response> {
     let query = call.query();
     let event_type = query.text("event_type");
-    let channel = query.text("channel").map(|channel| channel.replace(' ', "+"));
+    let channel = list::label(query, "channel");
     let is_wanted = |labels: &Labels| {
         event_type.is_none_or(|wanted| labels.event_type == wanted)
             && channel.as_ref().is_none_or(|wanted| labels.channels.iter().flatten().any(|each| each == wanted))
