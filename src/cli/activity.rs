@@ -19,7 +19,6 @@ pub struct Args {
 
 pub fn run(Args { app, limit }: Args, options: &Options) -> Result<()> {
     let path = app_path(&app) + "/activity";
-    let mut entries = Client::from_options(options)?.list_while(&path, "", |rows| rows.len() < limit)?;
-    entries.truncate(limit);
+    let entries = Client::from_options(options)?.list_first(limit, &path, "")?;
     options.show_list(&entries, COLUMNS, "No activity.")
 }

@@ -45,8 +45,6 @@ pub fn run(args: Args, options: &Options) -> Result<()> {
         ("after", args.since.map(|time| time.to_string())),
         ("before", args.until.map(|time| time.to_string())),
     ]);
-    let mut entries =
-        Client::from_options(options)?.list_while("/admin/audit", &query, |rows| rows.len() < args.limit)?;
-    entries.truncate(args.limit);
+    let entries = Client::from_options(options)?.list_first(args.limit, "/admin/audit", &query)?;
     options.show_list(&entries, COLUMNS, "No entries.")
 }

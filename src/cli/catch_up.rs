@@ -1,7 +1,5 @@
 //! `redial catch-up`
 
-use std::time::Duration;
-
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
@@ -11,7 +9,6 @@ use super::output::{Columns, cell, progress_bar};
 
 use crate::domain::time::{Time, counted};
 
-const TASK_POLL: Duration = Duration::from_millis(50);
 const COLUMNS: Columns =
     &[("APP", "appId"), ("ENDPOINT", "endpointId"), ("URL", "url"), ("EVENTS", "count"), ("RESULT", "result")];
 
@@ -96,11 +93,7 @@ fn catch_up(client: &Client, args: &Args, app: &str, endpoint: &Value, count: &m
     if turns_on {
         client.patch(&path, &json!({ "disabled": false }))?;
     }
-    let mut task = request(false)?;
-    while task["status"] == "running" {
-        std::thread::sleep(TASK_POLL);
-        task = client.get(&format!("/background-task/{}", cell(&task["id"])))?;
-    }
+    let mut task = client.await_task(request(false)?, |_| {})?;
     *count = task["data"]["messagesSent"].take();
     if task["status"] == "failed" {
         bail!(cell(&task["data"]["error"]));

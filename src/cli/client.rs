@@ -18,6 +18,7 @@ use crate::domain::page::MAX_LIMIT;
 const TIMEOUT: Duration = Duration::from_secs(120);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 const TRIES_WHEN_BUSY: u32 = 4;
+const TASK_POLL: Duration = Duration::from_millis(50);
 
 /// The server said no.
 #[derive(Debug)]
@@ -112,6 +113,10 @@ impl Client {
         self.call("PATCH", path, &body.to_string())
     }
 
+    pub fn put(&self, path: &str, body: &Value) -> Result<Value> {
+        self.call("PUT", path, &body.to_string())
+    }
+
     pub fn delete(&self, path: &str) -> Result<Value> {
         self.call("DELETE", path, "")
     }
@@ -136,6 +141,22 @@ impl Client {
 
     pub fn list(&self, path: &str) -> Result<Vec<Value>> {
         self.list_while(path, "", |_| true)
+    }
+
+    pub fn list_first(&self, limit: usize, path: &str, query: &str) -> Result<Vec<Value>> {
+        let mut rows = self.list_while(path, query, |rows| rows.len() < limit)?;
+        rows.truncate(limit);
+        Ok(rows)
+    }
+
+    /// The background task once it has ended. `watch` sees it while it runs.
+    pub fn await_task(&self, mut task: Value, watch: impl Fn(&Value)) -> Result<Value> {
+        while task["status"] == "running" {
+            watch(&task);
+            std::thread::sleep(TASK_POLL);
+            task = self.get(&format!("/background-task/{}", cell(&task["id"])))?;
+        }
+        Ok(task)
     }
 
     /// The one endpoint, or else all of the app's.

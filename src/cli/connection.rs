@@ -64,10 +64,6 @@ impl PemArgs {
     }
 }
 
-fn put(client: &Client, path: &str, body: Value) -> Result<()> {
-    client.call("PUT", path, &body.to_string()).map(drop)
-}
-
 fn remove(client: &Client, path: &str, options: &Options) -> Result<()> {
     client.delete(path).and_then(|_| options.say(&json!({ "removed": true }), "Removed."))
 }
@@ -88,7 +84,7 @@ pub fn oauth(client: &Client, path: &str, args: OAuthArgs, options: &Options) ->
             "scopes": args.scopes,
             "extraParams": params.context("write a parameter as NAME=VALUE")?,
         });
-        put(client, path, body)?;
+        client.put(path, &body)?;
     }
     options.show_one(&client.get(path)?, OAUTH_FIELDS)
 }
@@ -98,14 +94,14 @@ pub fn mtls(client: &Client, path: &str, args: PemArgs, options: &Options) -> Re
         return remove(client, path, options);
     }
     if let Some(identity) = args.joined()? {
-        put(client, path, json!({ "identity": identity }))?;
+        client.put(path, &json!({ "identity": identity }))?;
     }
     options.show_one(&client.get(path)?, &[("SUBJECT", "subject"), ("EXPIRES", "expiresAt")])
 }
 
 pub fn ca(client: &Client, path: &str, args: PemArgs, options: &Options) -> Result<()> {
     if args.remove || !args.files.is_empty() {
-        put(client, path, json!({ "cert": args.joined()? }))?;
+        client.put(path, &json!({ "cert": args.joined()? }))?;
     }
     let answer = client.get(path)?;
     options.say(&answer, answer["cert"].as_str().map_or("Only the usual roots are trusted.", str::trim_end))

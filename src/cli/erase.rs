@@ -1,9 +1,7 @@
 //! `redial erase` and `redial scrub`
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::client::Client;
 use super::options::Options;
@@ -11,8 +9,6 @@ use super::output::{cell, spinner};
 use crate::data_dir::DataDir;
 use crate::domain::time::counted;
 use crate::store::{DATABASE_FILE, scrub};
-
-const TASK_POLL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,13 +24,10 @@ pub struct Args {
 pub fn run(Args { tag, app, yes }: Args, options: &Options) -> Result<()> {
     ensure!(yes, "this erases those events' payloads for good, and fails their open deliveries; add --yes to go ahead");
     let client = Client::from_options(options)?;
-    let mut task = client.post("/admin/erase", &json!({ "tag": tag, "app": app }))?;
+    let task = client.post("/admin/erase", &json!({ "tag": tag, "app": app }))?;
     let progress = spinner();
-    while task["status"] == "running" {
-        progress.set_message(format!("{} erased", cell(&task["data"]["messagesPurged"])));
-        std::thread::sleep(TASK_POLL);
-        task = client.get(&format!("/background-task/{}", cell(&task["id"])))?;
-    }
+    let show = |task: &Value| progress.set_message(format!("{} erased", cell(&task["data"]["messagesPurged"])));
+    let task = client.await_task(task, show)?;
     drop(progress);
     let events = counted(task["data"]["messagesPurged"].as_u64().unwrap_or_default(), "event");
     options.say(&task, format!("Erased the payloads and replies of {events}. Older backups still hold them."))

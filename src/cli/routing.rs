@@ -104,8 +104,8 @@ pub fn connector(command: ConnectorCommand, options: &Options) -> Result<()> {
             let code = read_text(&file)?;
             let body = json!({ "name": name, "description": description, "instructions": instructions, "transformation": code });
             let exists = client.list("/connector")?.iter().any(|connector| connector["uid"] == uid.trim());
-            let saved =
-                client.call(if exists { "PATCH" } else { "PUT" }, &path(&uid), &without_nulls(body).to_string())?;
+            let save = if exists { Client::patch } else { Client::put };
+            let saved = save(&client, &path(&uid), &without_nulls(body))?;
             options.show_one(&saved, CONNECTOR_COLUMNS)
         }
         ConnectorCommand::Delete { connector } => {
