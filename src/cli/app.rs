@@ -1,9 +1,10 @@
 //! `redial app`
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::client::{Client, app_path, encoded};
+use super::input::without_nulls;
 use super::options::Options;
 use super::output::Columns;
 
@@ -78,12 +79,4 @@ pub fn run(command: Command, options: &Options) -> Result<()> {
         }
     };
     options.show_one(&app, COLUMNS)
-}
-
-/// A PATCH of only the flags that were given.
-pub fn without_nulls(mut patch: Value) -> Value {
-    if let Some(fields) = patch.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
-    }
-    patch
 }

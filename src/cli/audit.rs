@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::client::{Client, query_of};
-use super::options::{Options, time_or_age};
+use super::input::time_or_age;
+use super::options::Options;
 use super::output::Columns;
 use crate::domain::time::Time;
 

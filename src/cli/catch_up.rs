@@ -4,7 +4,8 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::client::{Client, endpoint_path};
-use super::options::{Options, time_or_age};
+use super::input::time_or_age;
+use super::options::Options;
 use super::output::{Columns, cell, progress_bar};
 
 use crate::domain::time::{Time, counted};

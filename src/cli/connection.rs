@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use super::client::Client;
+use super::input::object_of;
 use super::options::Options;
 use super::output::Columns;
 use crate::domain::oauth::{AuthMethod, GrantType};
@@ -73,8 +74,6 @@ pub fn oauth(client: &Client, path: &str, args: OAuthArgs, options: &Options) ->
         return remove(client, path, options);
     }
     if args.token_url.is_some() {
-        let split = |param: &String| param.split_once('=').map(|(name, value)| (name.into(), value.into()));
-        let params: Option<Map<String, Value>> = args.params.iter().map(split).collect();
         let body = json!({
             "grantType": GrantType::ClientCredentials,
             "authMethod": if args.in_body { AuthMethod::Post } else { AuthMethod::Basic },
@@ -82,7 +81,7 @@ pub fn oauth(client: &Client, path: &str, args: OAuthArgs, options: &Options) ->
             "clientId": args.client_id,
             "clientSecret": args.client_secret_file.as_deref().map(read).transpose()?,
             "scopes": args.scopes,
-            "extraParams": params.context("write a parameter as NAME=VALUE")?,
+            "extraParams": object_of(&args.params, '=').context("write a parameter as NAME=VALUE")?,
         });
         client.put(path, &body)?;
     }

@@ -7,7 +7,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::client::{Client, endpoint_path, query_of};
-use super::options::{Options, time_or_age};
+use super::input::time_or_age;
+use super::options::Options;
 use super::output::{Columns, cell};
 use crate::domain::delivery::DeliveryState;
 use crate::domain::time::Time;

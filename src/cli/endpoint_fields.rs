@@ -1,9 +1,9 @@
 //! The flags that describe an endpoint.
 
 use anyhow::{Context, Result};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::app::without_nulls;
+use super::input::{object_of, without_nulls};
 
 #[derive(clap::Args)]
 pub struct Fields {
@@ -82,13 +82,8 @@ impl Clearable {
 
 impl Fields {
     pub fn into_json(self, url: Option<String>, secret: SecretArgs) -> Result<Value> {
-        let split = |line: &String| {
-            line.split_once(':')
-                .map(|(name, value)| (name.into(), value.into()))
-                .context("write a header as NAME: VALUE")
-        };
-        let headers: Option<Map<String, Value>> =
-            self.headers.map(|lines| lines.iter().map(split).collect()).transpose()?;
+        let headers =
+            self.headers.map(|lines| object_of(&lines, ':').context("write a header as NAME: VALUE")).transpose()?;
         let trimmed = |list: Option<Vec<String>>| {
             list.map(|items| items.iter().map(|item| item.trim().to_string()).collect::<Vec<_>>())
         };

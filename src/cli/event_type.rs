@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::app::without_nulls;
 use super::client::{Client, encoded};
+use super::input::{read_text, without_nulls};
 use super::options::Options;
 use super::output::{Columns, cell, print};
-use super::routing::read_text;
 
 const COLUMNS: Columns = &[
     ("NAME", "name"),

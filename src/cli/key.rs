@@ -4,18 +4,11 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::client::{Client, encoded};
+use super::input::time_or_span;
 use super::options::Options;
 use super::output::cell;
-use crate::clock::{Clock, SystemClock};
 use crate::domain::access::Role;
 use crate::domain::time::Time;
-
-fn time_or_span(text: &str) -> Result<Time, String> {
-    let from_now = crate::config::duration(text.trim()).map(|span| SystemClock.now() + span);
-    from_now.or_else(|as_span| {
-        text.parse().map_err(|as_time: String| format!("as a time, {as_time}; as a span, {as_span}"))
-    })
-}
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -17,6 +17,7 @@ mod event;
 mod event_type;
 mod export;
 mod import;
+mod input;
 mod key;
 mod listen;
 mod local;

@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, Source, web_url};
-use crate::domain::time::Time;
 
 const SYSTEM_CONFIG: &str = "/etc/redial/redial.toml";
 
@@ -34,11 +32,6 @@ pub struct Options {
     /// Print JSON, for scripts
     #[arg(long, global = true)]
     pub json: bool,
-}
-
-pub fn time_or_age(text: &str) -> Result<Time, String> {
-    let age = crate::config::duration(text.trim()).map(|age| SystemClock.now() - age);
-    age.or_else(|as_age| text.parse().map_err(|as_time: String| format!("as a time, {as_time}; as an age, {as_age}")))
 }
 
 impl Options {

@@ -1,23 +1,18 @@
 //! The commands of `redial endpoint` for transformations and order, and `redial connector`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::app::without_nulls;
 use super::client::{Client, encoded};
+use super::input::{object_of, read_text, without_nulls};
 use super::options::Options;
 use super::output::{Columns, cell, print};
 use crate::domain::names::one_line;
 
 const CONNECTOR_COLUMNS: Columns =
     &[("ID", "id"), ("UID", "uid"), ("NAME", "name"), ("KIND", "kind"), ("BUILT IN", "builtIn")];
-
-pub fn read_text(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
-}
 
 fn print_code(code: &Value) -> Result<()> {
     code.as_str().unwrap_or_default().lines().try_for_each(|line| print(one_line(line)))
@@ -36,9 +31,8 @@ pub struct TransformArgs {
 }
 
 pub fn transform(client: &Client, path: &str, args: TransformArgs, options: &Options) -> Result<()> {
-    let split = |pair: &String| pair.split_once('=').map(|(name, value)| (name.into(), value.into()));
-    let variables = args.variables.map(|pairs| pairs.iter().map(split).collect::<Option<Map<String, Value>>>());
-    let variables = variables.map(|map| map.context("write a variable as NAME=VALUE")).transpose()?;
+    let variables =
+        args.variables.map(|pairs| object_of(&pairs, '=').context("write a variable as NAME=VALUE")).transpose()?;
     let code = args.file.as_deref().map(read_text).transpose()?;
     let patch = if args.remove {
         json!({ "code": null, "enabled": false, "variables": null })
