@@ -7,6 +7,7 @@ mod backup;
 mod catch_up;
 mod client;
 mod connection;
+mod connector;
 mod deliveries;
 mod demo;
 mod doctor;
@@ -79,7 +80,7 @@ enum Command {
     EventType(event_type::Command),
     /// Manage the connectors that customers can pick
     #[command(subcommand)]
-    Connector(routing::ConnectorCommand),
+    Connector(connector::Command),
     /// Send a logged event again
     Replay(replay::Args),
     /// Resend all that one endpoint, one app or every app missed
@@ -153,7 +154,7 @@ fn run(command: Command, options: &Options) -> Result<()> {
         Command::Event(args) => event::run(args, options),
         Command::Activity(args) => activity::run(args, options),
         Command::EventType(command) => event_type::run(command, options),
-        Command::Connector(command) => routing::connector(command, options),
+        Command::Connector(command) => connector::run(command, options),
         Command::Replay(args) => replay::run(args, options),
         Command::CatchUp(args) => catch_up::run(args, options),
         Command::Portal(args) => portal::run(args, options),

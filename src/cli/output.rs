@@ -35,6 +35,10 @@ pub fn print(text: impl Display) -> Result<()> {
         .map_err(|error| if error.kind() == io::ErrorKind::BrokenPipe { Closed.into() } else { error.into() })
 }
 
+pub fn print_code(code: &Value) -> Result<()> {
+    code.as_str().unwrap_or_default().lines().try_for_each(|line| print(one_line(line)))
+}
+
 /// A JSON value as one line of plain text.
 pub fn cell(value: &Value) -> String {
     match value {

@@ -1,22 +1,14 @@
-//! The commands of `redial endpoint` for transformations and order, and `redial connector`.
+//! The commands of `redial endpoint` for transformations and order.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::client::{Client, encoded};
+use super::client::Client;
 use super::input::{object_of, read_text, without_nulls};
 use super::options::Options;
-use super::output::{Columns, cell, print};
-use crate::domain::names::one_line;
-
-const CONNECTOR_COLUMNS: Columns =
-    &[("ID", "id"), ("UID", "uid"), ("NAME", "name"), ("KIND", "kind"), ("BUILT IN", "builtIn")];
-
-fn print_code(code: &Value) -> Result<()> {
-    code.as_str().unwrap_or_default().lines().try_for_each(|line| print(one_line(line)))
-}
+use super::output::{cell, print, print_code};
 
 #[derive(clap::Args)]
 pub struct TransformArgs {
@@ -59,51 +51,4 @@ pub fn blocking(client: &Client, path: &str, options: &Options) -> Result<()> {
         ("NEXT ATTEMPT", "nextAttempt"),
     ];
     options.show_list(&client.list(path)?, &columns, "Nothing is holding the others back.")
-}
-
-#[derive(clap::Subcommand)]
-pub enum ConnectorCommand {
-    /// List the connectors that customers can pick
-    List,
-    /// Print a connector's code
-    Show { connector: String },
-    /// Add a connector, or replace the code of one
-    Add {
-        uid: String,
-        /// JavaScript that defines function handler(webhook)
-        file: PathBuf,
-        /// What customers see [default: the uid]
-        #[arg(long)]
-        name: Option<String>,
-        #[arg(long)]
-        description: Option<String>,
-        /// Tells the customer where to get the URL
-        #[arg(long)]
-        instructions: Option<String>,
-    },
-    /// Delete a connector that no endpoint uses
-    Delete { connector: String },
-}
-
-pub fn connector(command: ConnectorCommand, options: &Options) -> Result<()> {
-    let client = Client::from_options(options)?;
-    let path = |name: &str| format!("/connector/{}", encoded(name));
-    match command {
-        ConnectorCommand::List => options.show_list(&client.list("/connector")?, CONNECTOR_COLUMNS, "No connectors."),
-        ConnectorCommand::Show { connector } => {
-            let stored = client.get(&path(&connector))?;
-            if options.json { print(stored) } else { print_code(&stored["transformation"]) }
-        }
-        ConnectorCommand::Add { uid, file, name, description, instructions } => {
-            let code = read_text(&file)?;
-            let body = json!({ "name": name, "description": description, "instructions": instructions, "transformation": code });
-            let exists = client.list("/connector")?.iter().any(|connector| connector["uid"] == uid.trim());
-            let save = if exists { Client::patch } else { Client::put };
-            let saved = save(&client, &path(&uid), &without_nulls(body))?;
-            options.show_one(&saved, CONNECTOR_COLUMNS)
-        }
-        ConnectorCommand::Delete { connector } => {
-            client.delete(&path(&connector)).and_then(|_| options.say(&json!({ "deleted": true }), "Deleted."))
-        }
-    }
 }
