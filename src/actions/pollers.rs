@@ -82,7 +82,7 @@ pub fn rotate_token(
 }
 
 pub fn move_consumer(tx: &Tx, poller_id: EndpointId, name: &str, place: Seq) -> Result<()> {
-    names::check_length("consumer", name, 256).map_err(Error::in_query)?;
+    names::check_length("consumer", name, names::MAX_LABEL_CHARS).map_err(Error::in_query)?;
     if tx.consumer_place(poller_id, name)?.is_none() && tx.count_consumers(poller_id)? >= MAX_CONSUMERS {
         let why = format!("A poller has at most {MAX_CONSUMERS} consumers. Use the name of one of them.");
         return Err(Error::new(ErrorKind::Conflict, "consumer_limit", why));

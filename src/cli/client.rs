@@ -17,6 +17,7 @@ use crate::domain::page::MAX_LIMIT;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_ANSWER_BYTES: u64 = 64 << 20;
 const TRIES_WHEN_BUSY: u32 = 4;
 const TASK_POLL: Duration = Duration::from_millis(50);
 
@@ -199,7 +200,7 @@ impl Client {
                 anyhow::Error::new(error).context(format!("cannot reach Redial at {}; is it running?", self.base_url))
             };
             let mut response = self.agent.run(request).map_err(unreachable)?;
-            let bytes = response.body_mut().with_config().limit(64 << 20).read_to_vec().map_err(unreachable)?;
+            let bytes = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(unreachable)?;
             let (status, body): (_, Value) = (response.status(), serde_json::from_slice(&bytes).unwrap_or_default());
             if status.is_success() && (!body.is_null() || bytes.is_empty()) {
                 return Ok((body, bytes));

@@ -51,7 +51,7 @@ impl AppProfile {
         if self.name.trim().is_empty() {
             return Err(Error::invalid("name", "Give the app a name."));
         }
-        names::check_length("name", &self.name, 256)?;
+        names::check_length("name", &self.name, names::MAX_LABEL_CHARS)?;
         names::check_uid("uid", self.uid.as_deref(), AppId::PREFIX)?;
         names::check_throttle("throttleRate", self.throttle_per_s)?;
         names::check_metadata("metadata", &self.metadata)?;

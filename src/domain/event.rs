@@ -15,6 +15,7 @@ use super::{json_text, names};
 
 pub const MAX_SCHEDULE_AHEAD: Duration = Duration::from_secs(7 * DAY.as_secs());
 
+const MAX_DESCRIPTION_CHARS: usize = 10_000;
 pub const TEST_EVENT_TYPE: &str = "webhook.test";
 pub const JSON_CONTENT_TYPE: &str = "application/json";
 
@@ -146,8 +147,8 @@ impl EventType {
 
     pub fn check(&self) -> Result<()> {
         names::check_name("name", &self.name)?;
-        names::check_length("description", &self.description, 10_000)?;
-        names::check_length("groupName", self.group_name.as_deref().unwrap_or_default(), 256)?;
+        names::check_length("description", &self.description, MAX_DESCRIPTION_CHARS)?;
+        names::check_length("groupName", self.group_name.as_deref().unwrap_or_default(), names::MAX_LABEL_CHARS)?;
         let is_schema_map = |json: &str| serde_json::from_str::<BTreeMap<String, Map<String, Value>>>(json).is_ok();
         if !self.schemas.as_ref().is_none_or(|schemas| is_schema_map(schemas.get())) {
             return Err(Error::invalid(

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+const MAX_DETAIL_CHARS: usize = 300;
+
 word_enum!(FailureReason {
     HttpStatus = "http_status",
     Redirect = "redirect",
@@ -145,7 +147,7 @@ impl Failure {
     }
 
     pub fn with_detail(self, detail: impl ToString) -> Failure {
-        Failure { detail: Some(detail.to_string().chars().take(300).collect()), ..self }
+        Failure { detail: Some(detail.to_string().chars().take(MAX_DETAIL_CHARS).collect()), ..self }
     }
 
     pub fn before_connecting(self) -> Failure {

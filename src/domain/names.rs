@@ -6,6 +6,8 @@ use super::error::{Error, Result};
 
 pub type Metadata = BTreeMap<String, String>;
 
+/// Of a name that is free text.
+pub const MAX_LABEL_CHARS: usize = 256;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_METADATA_BYTES: usize = 4096;
 const MAX_CHANNELS: usize = 10;

@@ -9,8 +9,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-const SHARED_PREFIX: &str = "whsec_";
-const PRIVATE_PREFIX: &str = "whsk_";
+pub const SHARED_PREFIX: &str = "whsec_";
+pub const PRIVATE_PREFIX: &str = "whsk_";
 pub const PUBLIC_PREFIX: &str = "whpk_";
 const MAX_TEXT_BYTES: usize = 1024;
 const SEED_BYTES: usize = 32;

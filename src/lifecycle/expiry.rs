@@ -10,6 +10,9 @@ use crate::domain::page::PageRequest;
 use crate::domain::time::{HOUR, in_words};
 use crate::store::{Chore, Tx};
 
+/// Of the activity log, among which an entry for the same wave is looked for.
+const RECENT_ENTRIES: usize = 20;
+
 /// How many of them were still open.
 pub fn expire(tx: &mut Tx, app_id: AppId, endpoint_id: EndpointId, ids: &[DeliveryId]) -> Result<usize> {
     let (mut expired, mut past_retention) = (0, false);
@@ -23,7 +26,7 @@ pub fn expire(tx: &mut Tx, app_id: AppId, endpoint_id: EndpointId, ids: &[Delive
     if past_retention {
         tx.effects.chores.push(Chore::Sweep);
         // These rows are about to be swept, so the log must tell. One entry stands for a whole wave.
-        let already_logged = tx.activity(app_id, &PageRequest::newest(20))?.rows.iter().any(|entry| {
+        let already_logged = tx.activity(app_id, &PageRequest::newest(RECENT_ENTRIES))?.rows.iter().any(|entry| {
             entry.kind == ActivityType::Expired
                 && entry.endpoint_id == Some(endpoint_id)
                 && entry.id.created_at() > tx.now - HOUR

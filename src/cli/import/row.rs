@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::csv::Column;
 use super::entry::Entry;
 use crate::domain::names::{clean_email, split_list};
+use crate::domain::secret::{PRIVATE_PREFIX, SHARED_PREFIX};
 
 /// How SQL clients write a missing value.
 const NULLS: [&str; 2] = ["null", r"\N"];
@@ -102,7 +103,7 @@ impl<'a> Row<'a> {
             );
         }
         if let Some(secret) = self.text(Column::Secret) {
-            if !secret.starts_with("whsec_") && !secret.starts_with("whsk_") {
+            if !secret.starts_with(SHARED_PREFIX) && !secret.starts_with(PRIVATE_PREFIX) {
                 let why = "without whsec_ it could be base64 or plain text. If your customers use it as it stands, \
                            name the column \"secret text\"";
                 return self.refuse(Column::Secret, why);

@@ -134,7 +134,7 @@ impl ConnectorProfile {
         }
         let kind = KINDS.split(' ').find(|kind| kind.eq_ignore_ascii_case(self.kind.trim()));
         self.kind = kind.ok_or_else(|| Error::invalid("kind", format!("Give one of: {KINDS}.")))?.into();
-        names::check_length("name", &self.name, 256)?;
+        names::check_length("name", &self.name, names::MAX_LABEL_CHARS)?;
         names::check_length("description", &self.description, MAX_TEXT_CHARS)?;
         names::check_length("instructions", &self.instructions, MAX_TEXT_CHARS)?;
         names::check_length("logo", self.logo_url.as_deref().unwrap_or_default(), MAX_LOGO_CHARS)?;

@@ -62,9 +62,12 @@ pub fn portal_access(call: &Call) -> Result<Response> {
     };
     let life = body.expiry.map_or(MAX_LINK_LIFE, Duration::from_secs);
     if !(MIN_LINK_LIFE..=MAX_LINK_LIFE).contains(&life) {
-        return Err(Error::invalid("expiry", "Give 3600 to 604800 seconds."));
+        return Err(Error::invalid(
+            "expiry",
+            format!("Give {} to {} seconds.", MIN_LINK_LIFE.as_secs(), MAX_LINK_LIFE.as_secs()),
+        ));
     }
-    names::check_length("sessionId", body.session_id.as_deref().unwrap_or_default(), 256)?;
+    names::check_length("sessionId", body.session_id.as_deref().unwrap_or_default(), names::MAX_LABEL_CHARS)?;
     let user_email = body.user_email.map(|email| names::clean_email("userEmail", &email)).transpose()?;
     let application = body.application.map(AppIn::into_nested_profile).transpose()?;
     call.commit(move |tx, scope| {

@@ -12,7 +12,7 @@ use crate::actions::endpoints::{self, Draft};
 use crate::domain::access::Caller;
 use crate::domain::error::{Error, Result};
 use crate::domain::headers::{CustomHeaders, HeaderRules};
-use crate::domain::secret::Secret;
+use crate::domain::secret::{PRIVATE_PREFIX, Secret};
 use crate::domain::signature::DEFAULT_GRACE;
 use crate::web::http::Response;
 
@@ -48,7 +48,7 @@ pub(super) fn given_secret(
         (Some(_), Some(_)) => Err(Error::invalid(text_name, format!("Give {name} or {text_name}, not both."))),
         (None, Some(text)) => Secret::from_text(&text).map(Some).map_err(|why| Error::invalid(text_name, why)),
         (Some(encoded), None) => encoded.parse().map(Some).map_err(|why: String| {
-            let may_be_text = caller.is_operator() && !encoded.trim().starts_with("whsk_");
+            let may_be_text = caller.is_operator() && !encoded.trim().starts_with(PRIVATE_PREFIX);
             Error::invalid(name, if may_be_text { format!("{why} Give any other text as {text_name}.") } else { why })
         }),
         (None, None) => Ok(None),

@@ -141,6 +141,7 @@ pub fn put(call: &Call) -> Result<Response> {
 }
 
 pub fn patch(call: &Call) -> Result<Response> {
+    // Alone it asks for a pause, also of one that was turned off. Among other fields it may be a mere echo.
     if call.body::<Value>().is_ok_and(|body| body == json!({ "disabled": true })) {
         return call.commit(|tx, scope| {
             let mut endpoint = scope.endpoint(tx)?;

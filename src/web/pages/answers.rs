@@ -15,7 +15,7 @@ use crate::domain::error::Result;
 use crate::web::http::{Request, Response};
 use crate::web::query::Query;
 
-const ONCE_FIELD: &str = "once";
+pub const ONCE_FIELD: &str = "once";
 /// In the address that a form leads to. It holds a ticket rather than words, so that no link can put words on a page.
 pub const TICKET_PARAM: &str = "done";
 const REMEMBERED_FORMS: usize = 2000;

@@ -13,6 +13,7 @@ use crate::domain::task::{Selection, Task, TaskKind, TaskStatus};
 use crate::domain::time::in_words;
 use crate::store::Db;
 use crate::web::http::Response;
+use crate::web::pages::answers::ONCE_FIELD;
 use crate::web::pages::layout::Width;
 use crate::web::pages::times::{range_fields, typed_span};
 use crate::web::pages::widgets::*;
@@ -45,7 +46,7 @@ pub fn start(visit: &Visit) -> Result<Response> {
 fn start_if_counted(visit: &Visit, endpoint: &Endpoint) -> Result<Response> {
     let form = &visit.form;
     let span = typed_span(form)?;
-    let range = form.without(&["once", "counted"]).encode_with("count", None);
+    let range = form.without(&[ONCE_FIELD, "counted"]).encode_with("count", None);
     let count_url = endpoint_url(endpoint, &format!("/catch-up?{range}"));
     if form.text("count").is_some() {
         return Ok(redirect(count_url));
