@@ -77,7 +77,8 @@ pub fn update(tx: &mut Tx, mut app: App, profile: AppProfile, actor: &str) -> Re
         tx.log_activity(app.id, None, change, actor, "")?;
         tx.effects.chores.push(Chore::Expiry);
     }
-    (app.profile, app.updated_at) = (profile, tx.now);
+    app.profile = profile;
+    app.updated_at = tx.now;
     tx.save_app(&app)?;
     if !changed.is_empty() {
         tx.audit_in(app.id, None, AuditType::AppUpdated, &changed.join(", "))?;

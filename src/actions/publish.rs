@@ -121,7 +121,8 @@ pub fn finish(engine: &Engine, caller: &Caller, publishing: Publishing) -> Resul
     let mut loaded_bytes = 0;
     let answer = |(entry, event): (&[u8; ENTRY_BYTES], &Incoming)| {
         let number_at = |start: usize| i64::from_le_bytes(std::array::from_fn(|offset| entry[start + offset]));
-        let (id, fate) = (EventId { rowid: number_at(0), nonce: number_at(8) }, FATES[usize::from(entry[16])]);
+        let id = EventId { rowid: number_at(0), nonce: number_at(8) };
+        let fate = FATES[usize::from(entry[16])];
         let first = if fate == Fate::Duplicate || (fate == Fate::Stored && is_repeat) {
             let load = |db: &Db| match (loaded_bytes < MAX_LOADED_BYTES).then(|| db.payload(id)).transpose()? {
                 Some(Some(stored)) => Ok(caller.view_repeated_payload(stored, &event.payload).map(Some)),

@@ -70,7 +70,8 @@ impl Sweeper {
         // Under steady load more events are always coming of age, so reaching the cutoff once ends the round.
         let caught_up = !has_events || self.next_rowid >= first_rowid_at(cutoffs.history);
         if caught_up && !has_rows && deleted_app.is_none() {
-            (self.next_rowid, self.round_began_with_bytes) = (0, None);
+            self.next_rowid = 0;
+            self.round_began_with_bytes = None;
             return Ok(Pass::Done);
         }
         Ok(if arrived > BUSY_ARRIVALS && !must_keep_up { Pass::MoreAtLeisure } else { Pass::More })

@@ -74,9 +74,11 @@ impl Timer {
         interval: Duration,
         mut pass: impl FnMut(Time) -> Result<Pass>,
     ) {
-        let (mut commits_seen, mut was_failing) = (store.commit_count(), false);
+        let mut commits_seen = store.commit_count();
+        let mut was_failing = false;
         while !self.is_stopped() {
-            let (began_at, began) = (clock.now(), Instant::now());
+            let began_at = clock.now();
+            let began = Instant::now();
             let result = pass(began_at);
             let others_write = store.commit_count() > commits_seen + 1;
             commits_seen = store.commit_count();

@@ -21,7 +21,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, options: &Options) -> Result<()> {
-    let (database, file) = (options.local_config()?.data_dir.join(DATABASE_FILE), &args.file);
+    let database = options.local_config()?.data_dir.join(DATABASE_FILE);
+    let file = &args.file;
     ensure!(!file.is_dir(), "{} is a directory; name a file in it", file.display());
     ensure!(args.force || !file.exists(), "{} exists; add --force to replace it", file.display());
     ensure!(!is_part_of(file, &database), "{} is the live database", file.display());

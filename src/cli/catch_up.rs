@@ -43,7 +43,9 @@ pub fn run(args: Args, options: &Options) -> Result<()> {
         Some(app) => vec![app.clone()],
         None => client.list("/app")?.iter().map(|app| cell(&app["id"])).collect(),
     };
-    let (bar, mut rows, mut failures) = (progress_bar(apps.len() as u64, "Catching up"), Vec::new(), 0);
+    let bar = progress_bar(apps.len() as u64, "Catching up");
+    let mut rows = Vec::new();
+    let mut failures = 0;
     for app in &apps {
         for endpoint in client.endpoints(app, args.endpoint.as_deref())? {
             let mut row = json!({ "appId": app, "endpointId": endpoint["id"], "url": endpoint["url"], "count": 0 });

@@ -129,7 +129,8 @@ impl Client {
         query: &str,
         mut wants_more: impl FnMut(&[Value]) -> bool,
     ) -> Result<Vec<Value>> {
-        let (mut rows, mut iterator) = (Vec::new(), String::new());
+        let mut rows = Vec::new();
+        let mut iterator = String::new();
         loop {
             let mut page = self.get(&format!("{path}?limit={MAX_LIMIT}&iterator={iterator}&{query}"))?;
             rows.append(page["data"].as_array_mut().context("the server's answer is not a list")?);
@@ -201,7 +202,8 @@ impl Client {
             };
             let mut response = self.agent.run(request).map_err(unreachable)?;
             let bytes = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(unreachable)?;
-            let (status, body): (_, Value) = (response.status(), serde_json::from_slice(&bytes).unwrap_or_default());
+            let status = response.status();
+            let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
             if status.is_success() && (!body.is_null() || bytes.is_empty()) {
                 return Ok((body, bytes));
             }

@@ -69,7 +69,8 @@ pub fn run(options: &Options) -> Result<()> {
     let client = OnceCell::new();
     let start = || {
         let server = Server::start(config, None, clock.clone(), Arc::new(SystemDns))?;
-        let (url, key) = (server.config().local_url(), std::fs::read_to_string(server.config().admin_key_path())?);
+        let url = server.config().local_url();
+        let key = std::fs::read_to_string(server.config().admin_key_path())?;
         let client = client.get_or_init(|| Client::new(&url, &key));
         set_up(client, &start_receivers()?)?;
         send_history(client, &server, &clock)?;
@@ -183,8 +184,8 @@ fn schema(event_type: &str) -> Value {
 
 fn publish(client: &Client, count: usize) -> Result<Value> {
     let event = |_| {
-        let (app, event_type) =
-            (APPS[rand::random_range(0..APPS.len() + 2) % APPS.len()].0, TYPES[rand::random_range(0..TYPES.len())].0);
+        let app = APPS[rand::random_range(0..APPS.len() + 2) % APPS.len()].0;
+        let event_type = TYPES[rand::random_range(0..TYPES.len())].0;
         let payload = payload(event_type);
         json!({ "app": app, "eventType": event_type, "tags": [payload["id"]], "payload": payload })
     };

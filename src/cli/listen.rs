@@ -106,8 +106,8 @@ pub fn run(args: Args, options: &Options) -> Result<()> {
         let header = |(name, value): (&http::HeaderName, &http::HeaderValue)| {
             (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())
         };
-        let (headers, body): (Map<String, Value>, _) =
-            (head.headers.iter().map(header).collect(), String::from_utf8_lossy(&body));
+        let headers: Map<String, Value> = head.headers.iter().map(header).collect();
+        let body = String::from_utf8_lossy(&body);
         let report = if as_json {
             let (method, path) = (head.method.as_str(), head.uri.to_string());
             json!({ "method": method, "path": path, "headers": headers, "body": body, "signature": signature })

@@ -28,7 +28,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, options: &Options) -> Result<()> {
-    let (client, app) = (Client::from_options(options)?, encoded(&args.app));
+    let client = Client::from_options(options)?;
+    let app = encoded(&args.app);
     if args.revoke {
         client.post(&format!("/auth/app/{app}/expire-all"), &json!({}))?;
         return options.say(&json!({ "revoked": true }), "All links to this portal have ended.");

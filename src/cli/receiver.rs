@@ -24,7 +24,8 @@ pub fn serve(
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         let socket = tokio::net::TcpListener::from_std(socket)?;
         loop {
-            let ((stream, _), answer) = (socket.accept().await?, answer.clone());
+            let (stream, _) = socket.accept().await?;
+            let answer = answer.clone();
             let service = service_fn(move |request: http::Request<Incoming>| {
                 let answer = answer.clone();
                 async move {

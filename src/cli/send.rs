@@ -141,7 +141,8 @@ fn check(record: &Record) -> Result<()> {
 /// Shows `visit` the number and request of each line that is not blank.
 fn each_record(file: &mut File, args: &Args, mut visit: impl FnMut(usize, String) -> Result<()>) -> Result<()> {
     file.rewind()?;
-    let (mut reader, mut line) = (BufReader::new(file), String::new());
+    let mut reader = BufReader::new(file);
+    let mut line = String::new();
     for number in 1.. {
         line.clear();
         let length =
@@ -170,7 +171,8 @@ struct Upload {
 
 impl Upload {
     fn flush(&mut self, client: &Client) -> Result<()> {
-        let (lines, requests) = (std::mem::take(&mut self.lines), std::mem::take(&mut self.requests));
+        let lines = std::mem::take(&mut self.lines);
+        let requests = std::mem::take(&mut self.requests);
         let Some(first_line) = lines.first() else { return Ok(()) };
         let answer =
             client.call("POST", "/msg/batch?with_content=false", &format!(r#"{{"events":[{}]}}"#, requests.join(",")));
@@ -213,7 +215,9 @@ fn send_file(client: &Client, args: &Args, path: &Path, options: &Options) -> Re
     });
     counting.map_err(|error| anyhow!("{}, {error:#}. Nothing was sent.", path.display()))?;
 
-    let (bar, mut upload, mut batch_bytes) = (progress_bar(total, "Sending"), Upload::default(), 0);
+    let bar = progress_bar(total, "Sending");
+    let mut upload = Upload::default();
+    let mut batch_bytes = 0;
     each_record(&mut file, args, |line, request| {
         if upload.lines.len() == BATCH_EVENTS || batch_bytes + request.len() > BATCH_BYTES {
             upload.flush(client)?;

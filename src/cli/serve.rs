@@ -96,7 +96,8 @@ fn greet(config: &Config) {
     if config.mail.smtp_url.is_none() {
         tracing::warn!("mail.smtp_url is not set, so no mail will be sent about failing endpoints");
     }
-    let (url, key_path) = (config.local_url(), config.admin_key_path().display().to_string());
+    let url = config.local_url();
+    let key_path = config.admin_key_path().display().to_string();
     if config.log_format == LogFormat::Json {
         return tracing::info!(version = VERSION, url, admin_key = key_path, "listening");
     }

@@ -111,7 +111,8 @@ impl Payload {
     /// `{"id", "type", "timestamp", "data"}`, where `data` is these very bytes, or a string if they are not JSON.
     pub fn in_envelope(&self, id: EventId, event_type: &str) -> Payload {
         let data = if self.is_json() { self.text() } else { Value::from(self.text()).to_string().into() };
-        let (event_type, timestamp) = (Value::from(event_type), id.created_at());
+        let event_type = Value::from(event_type);
+        let timestamp = id.created_at();
         let body = format!(r#"{{"id":"{id}","type":{event_type},"timestamp":"{timestamp}","data":{data}}}"#);
         Payload::of_json_text(body)
     }

@@ -34,7 +34,8 @@ impl IdempotencyKey {
     }
 
     pub fn seal(&self, receipt: &[u8], at: Time) -> Result<Vec<u8>> {
-        let ((key, nonce), mut sealed) = (self.cipher(at)?, receipt.to_vec());
+        let (key, nonce) = self.cipher(at)?;
+        let mut sealed = receipt.to_vec();
         key.seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed).map_err(Error::internal)?;
         Ok(sealed)
     }

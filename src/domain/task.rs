@@ -85,7 +85,8 @@ impl Selection {
 
     /// Whether a replay of this kind sends `event` again. `history` is oldest first.
     pub fn picks(&self, kind: TaskKind, event: &Event, history: &[PastDelivery], subscription: &Subscription) -> bool {
-        let (event_type, channels) = (&event.labels.event_type, event.labels.channels.as_deref());
+        let event_type = &event.labels.event_type;
+        let channels = event.labels.channels.as_deref();
         let any = |wanted: fn(&PastDelivery) -> bool| history.iter().any(wanted);
         let settled = any(|past| past.state == DeliveryState::Delivered || past.state.is_open());
         let picked = match kind {

@@ -15,7 +15,8 @@ const RECENT_ENTRIES: usize = 20;
 
 /// How many of them were still open.
 pub fn expire(tx: &mut Tx, app_id: AppId, endpoint_id: EndpointId, ids: &[DeliveryId]) -> Result<usize> {
-    let (mut expired, mut past_retention) = (0, false);
+    let mut expired = 0;
+    let mut past_retention = false;
     let keep = tx.config.expiry.retention;
     for &id in ids {
         if tx.close_delivery(id, DeliveryState::Expired, &FailureReason::Expired.into())? {

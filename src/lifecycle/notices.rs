@@ -33,7 +33,9 @@ pub fn send_turn_off(tx: &mut Tx, endpoint: &Endpoint) -> Result<()> {
 }
 
 fn send(tx: &mut Tx, endpoint: &Endpoint, what_happened: &str, outlook: String, if_no_owner: IfNoOwner) -> Result<()> {
-    let (app, streak, config) = (tx.app(endpoint.app_id)?, &endpoint.streak, tx.config);
+    let app = tx.app(endpoint.app_id)?;
+    let streak = &endpoint.streak;
+    let config = tx.config;
     // A query often holds a token, and mail gets forwarded.
     let url = endpoint.profile.url.split('?').next().unwrap_or_default();
     let mut paragraphs = vec![format!(

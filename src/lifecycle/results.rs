@@ -131,14 +131,16 @@ fn update_streak(
         if endpoint.streak.count == 0 && health_is_fresh {
             return Ok(());
         }
-        (endpoint.streak, endpoint.healthy_at) = (Streak::default(), Some(ended_at));
+        endpoint.streak = Streak::default();
+        endpoint.healthy_at = Some(ended_at);
         return tx.save_streak(endpoint);
     };
     if failure.blameless {
         return Ok(());
     }
     endpoint.streak.extend(failure, ended_at);
-    let (rules, holds) = (&tx.config.failing, tx.holds()?);
+    let rules = &tx.config.failing;
+    let holds = tx.holds()?;
     if !in_outage && endpoint.streak.earns_turn_off(rules, &holds, tx.now, exchange.status_code) {
         endpoints::turn_off(tx, endpoint)
     } else if !in_outage && endpoint.streak.earns_warning(rules, &holds, tx.now) {

@@ -97,10 +97,8 @@ pub fn logout(call: &Call) -> Result<Response> {
 pub fn expire_all(call: &Call) -> Result<Response> {
     let body: ExpireIn = call.body()?;
     call.commit(move |tx, scope| {
-        let (labels, at) = (
-            body.session_ids.filter(|ids| !ids.is_empty()),
-            tx.now + Duration::from_secs(body.expiry.unwrap_or(0).into()),
-        );
+        let labels = body.session_ids.filter(|ids| !ids.is_empty());
+        let at = tx.now + Duration::from_secs(body.expiry.unwrap_or(0).into());
         let app_id = scope.app(tx)?.id;
         tx.audit_in(app_id, None, AuditType::LinksExpired, if labels.is_some() { "some" } else { "all" })?;
         tx.expire_portal_grants(app_id, labels.as_deref(), at).map(|()| Response::empty(204))

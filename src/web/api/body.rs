@@ -46,7 +46,9 @@ fn exceeds_depth(json: &[u8]) -> bool {
     if json.iter().filter(|byte| matches!(byte, b'{' | b'[')).count() <= MAX_DEPTH {
         return false;
     }
-    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
+    let mut depth = 0_usize;
+    let mut in_string = false;
+    let mut escaped = false;
     json.iter().any(|byte| {
         match byte {
             _ if escaped => escaped = false,

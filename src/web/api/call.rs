@@ -42,7 +42,8 @@ impl<'a> Call<'a> {
         &self,
         change: impl FnOnce(&mut Tx, &Scope) -> Result<Vec<u8>> + Send + 'static,
     ) -> Result<Vec<u8>> {
-        let (key, scope) = (self.idempotency_key(), self.scope.clone());
+        let key = self.idempotency_key();
+        let scope = self.scope.clone();
         self.engine
             .write_for(&self.scope.caller, Bulk::Ordinary, move |tx| tx.once(key.as_ref(), |tx| change(tx, &scope)))
     }
@@ -55,7 +56,8 @@ impl<'a> Call<'a> {
         let receipt = self.write_once(|tx, scope| {
             change(tx, scope).map(|response| [&response.status.to_le_bytes(), &response.body[..]].concat())
         })?;
-        let (status, body) = (u16::from_le_bytes([receipt[0], receipt[1]]), &receipt[2..]);
+        let status = u16::from_le_bytes([receipt[0], receipt[1]]);
+        let body = &receipt[2..];
         Ok(if body.is_empty() { Response::empty(status) } else { Response::new(status, "application/json", body) })
     }
 }

@@ -125,7 +125,8 @@ pub fn create(call: &Call) -> Result<Response> {
 pub fn put(call: &Call) -> Result<Response> {
     let body = EndpointPatch::from(call.body::<EndpointIn>()?).with_checked_url(call)?;
     call.commit(|tx, scope| {
-        let (app_id, name) = (scope.app(tx)?.id, scope.param("endpoint"));
+        let app_id = scope.app(tx)?.id;
+        let name = scope.param("endpoint");
         let Some(endpoint) = tx.find_endpoint(app_id, name)? else {
             let mut draft = body.applied_to(None, &scope.caller, tx.config)?;
             draft.profile.uid = Some(uid_from_path(name, draft.profile.uid, EndpointId::PREFIX, "endpoint")?);

@@ -49,11 +49,10 @@ impl FeatureFlags {
 impl EventTypeIn {
     fn replacing(self, base: EventType) -> Result<EventType> {
         self.flags.refuse()?;
-        let (archived, deprecated) = (self.archived.unwrap_or(false), self.deprecated.unwrap_or(false));
         Ok(EventType {
             description: self.description,
-            archived,
-            deprecated,
+            archived: self.archived.unwrap_or(false),
+            deprecated: self.deprecated.unwrap_or(false),
             schemas: self.schemas,
             group_name: self.group_name,
             ..base
@@ -130,7 +129,8 @@ fn reply(status: u16, entry: EventType) -> Result<Response> {
 
 pub fn list(call: &Call) -> Result<Response> {
     let query = call.query();
-    let (include_archived, with_content) = (query.flag("include_archived", false)?, query.flag("with_content", false)?);
+    let include_archived = query.flag("include_archived", false)?;
+    let with_content = query.flag("with_content", false)?;
     let page = query.page_by(false, |text| {
         let name = text.strip_prefix('-').unwrap_or(text).trim_start_matches('~');
         Some((name.to_string(), text.starts_with('-')))

@@ -125,7 +125,8 @@ pub fn bulk(call: &Call) -> Result<Response> {
 
 pub fn catch_up(call: &Call) -> Result<Response> {
     let CatchUpIn { since, until, dry_run } = call.body()?;
-    let (selection, config) = (Selection { since, until, ..Selection::default() }, &call.engine.config);
+    let selection = Selection { since, until, ..Selection::default() };
+    let config = &call.engine.config;
     if dry_run != Some(true) {
         return start(call, TaskKind::CatchUp, selection);
     }
@@ -159,7 +160,8 @@ pub fn test(call: &Call) -> Result<Response> {
 pub fn send_example(call: &Call) -> Result<Response> {
     let body: ExampleIn = call.body()?;
     call.commit(move |tx, scope| {
-        let (endpoint, entry) = (scope.endpoint(tx)?, tx.event_type(&body.event_type)?);
+        let endpoint = scope.endpoint(tx)?;
+        let entry = tx.event_type(&body.event_type)?;
         let payload = match (&body.payload, entry.examples("1").into_iter().nth(body.example_index.unwrap_or(0))) {
             // A customer must not get the operator's signature on content of their own.
             (Some(_), _) if !scope.caller.has(Access::Publish) => {

@@ -75,7 +75,9 @@ impl TaskOut {
 
 pub fn list(call: &Call) -> Result<Response> {
     let query = call.query();
-    let (page, status, wanted) = (query.page(true)?, query.get("status")?, query.get::<TaskType>("task")?);
+    let page = query.page(true)?;
+    let status = query.get("status")?;
+    let wanted = query.get::<TaskType>("task")?;
     let kinds: Vec<_> =
         TaskKind::ALL.iter().copied().filter(|kind| wanted.is_none_or(|wanted| wanted == (*kind).into())).collect();
     let only_apps = call.scope.caller.only_apps();

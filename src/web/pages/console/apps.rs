@@ -117,8 +117,12 @@ fn fields(visit: &Visit, profile: &AppProfile, error: Option<&Error>) -> Markup 
 }
 
 fn filled_in(base: AppProfile, form: &Query) -> AppProfile {
-    let (name, uid) = (form.text("name").unwrap_or_default().into(), form.text("uid").map(String::from));
-    AppProfile { name, uid, admin_emails: form.list("adminEmails").unwrap_or_default(), ..base }
+    AppProfile {
+        name: form.text("name").unwrap_or_default().into(),
+        uid: form.text("uid").map(String::from),
+        admin_emails: form.list("adminEmails").unwrap_or_default(),
+        ..base
+    }
 }
 
 pub fn new(visit: &Visit) -> Result<Response> {
@@ -152,7 +156,8 @@ pub fn show(visit: &Visit) -> Result<Response> {
 fn render(visit: &Visit, error: Option<&Error>) -> Result<Response> {
     let app = visit.read(|db, scope| scope.app(db))?;
     let endpoints = visit.read(|db, _| db.endpoints_of(app.id))?;
-    let (path, profile) = (format!("/console/apps/{}", app.id), &app.profile);
+    let path = format!("/console/apps/{}", app.id);
+    let profile = &app.profile;
     let (switch_to, switch_label) = if profile.api_access { ("off", "Switch off") } else { ("on", "Switch on") };
     let content = html! {
         (heading(
@@ -242,12 +247,12 @@ pub fn open_portal(visit: &Visit) -> Result<Response> {
         _ => visit.form.get::<EndpointId>("to")?.map_or(String::new(), |id| format!("&endpoint={id}")),
     };
     let path = visit.write(|tx, scope| {
-        let (app_id, label) = (scope.app(tx)?.id, Some(CONSOLE_LINK_LABEL.into()));
+        let app_id = scope.app(tx)?.id;
         let grant = PortalGrant {
             app_id,
             read_only: scope.caller.is_read_only(),
             opener: if let Caller::Operator(key) = &scope.caller { Some((key.id, key.name.clone())) } else { None },
-            label,
+            label: Some(CONSOLE_LINK_LABEL.into()),
             user_email: None,
             expires_at: tx.now + access::MIN_LINK_LIFE,
         };

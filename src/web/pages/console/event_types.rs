@@ -73,7 +73,8 @@ fn stored(entry: &EventType) -> Edit {
 }
 
 pub fn save(visit: &Visit) -> Result<Response> {
-    let (form, editing) = (visit.form.clone(), visit.query().text("name").map(String::from));
+    let form = visit.form.clone();
+    let editing = visit.query().text("name").map(String::from);
     let saved = visit.write(move |tx, _| {
         let base = editing.as_ref().map_or_else(
             || Ok(EventType::blank(form.text("name").unwrap_or_default(), tx.now)),

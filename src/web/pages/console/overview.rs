@@ -25,7 +25,8 @@ pub fn set_hold(visit: &Visit) -> Result<Response> {
 }
 
 pub fn show(visit: &Visit) -> Result<Response> {
-    let (status, health) = (status::status(visit.engine)?, status::health(visit.engine));
+    let status = status::status(visit.engine)?;
+    let health = status::health(visit.engine);
     let day = Tally::sum(&status.hourly);
     let hold = html! { @if status.on_hold_since.is_none() && visit.can_change() { (post_button("/console/hold", "hold", "", "Hold all sending")) } };
     let verdict = match status.failing_endpoints + status.turned_off_endpoints {
@@ -117,7 +118,8 @@ fn failing(visit: &Visit, db: &Db, status: &Status) -> Result<Markup> {
 }
 
 fn system(visit: &Visit, status: &Status) -> Markup {
-    let (config, mail) = (&visit.engine.config, &status.mail);
+    let config = &visit.engine.config;
+    let mail = &status.mail;
     html! {
         section.card #system data-live {
             header { h2 { "System" } span.muted { "Redial " (VERSION) } }

@@ -19,7 +19,8 @@ use crate::web::pages::{Visit, done, refused, story};
 use crate::web::scope::Scope;
 
 fn find(db: &Db, scope: &Scope) -> Result<(Delivery, Endpoint)> {
-    let (app_id, id) = (scope.app(db)?.id, scope.param("delivery").parse().map_err(|_| Error::not_found("delivery"))?);
+    let app_id = scope.app(db)?.id;
+    let id = scope.param("delivery").parse().map_err(|_| Error::not_found("delivery"))?;
     let delivery = db.delivery(app_id, id)?;
     let endpoint = db.endpoint(app_id, &delivery.endpoint_id.to_string())?;
     Ok((delivery, endpoint))

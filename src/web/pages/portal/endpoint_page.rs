@@ -110,7 +110,8 @@ fn blockage(visit: &Visit, db: &Db, endpoint: &Endpoint) -> Result<Markup> {
 }
 
 fn standing(visit: &Visit, endpoint: &Endpoint) -> Markup {
-    let (streak, rules) = (&endpoint.streak, &visit.engine.config.failing);
+    let streak = &endpoint.streak;
+    let rules = &visit.engine.config.failing;
     let turn_on = html! {
         @if visit.can_change() { (post_button(&endpoint_url(endpoint, "/switch"), "on", "primary", "Turn on")) }
     };
