@@ -79,7 +79,8 @@ fn guarded_routes(api: &Api) -> Vec<(String, String)> {
 
 #[test]
 fn no_token_reaches_beyond_its_rights() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let [mine, theirs] = ["mine", "theirs"].map(|app| Tenant::new(&redial, &receiver, app));
     let publisher = redial
         .with_token(&text(&redial.post("/admin/key", json!({ "name": "p", "role": "publish" })).expect(201)["key"]));
@@ -90,12 +91,14 @@ fn no_token_reaches_beyond_its_rights() {
         let body = if path.ends_with("catch-up") { "{}" } else { &body };
         api.connect().request(&format!("{method} {path}"), &api.authorization(), body).unwrap()
     };
-    let (routes, database) = (guarded_routes(&redial), redial.home.database());
+    let routes = guarded_routes(&redial);
+    let database = redial.home.database();
     let version = data_version(&database);
     assert!(routes.len() > 65);
 
     for (method, pattern) in routes.iter().filter(|(_, pattern)| !pattern.ends_with("logout")) {
-        let (short, route) = (pattern.trim_start_matches("/api/v1"), format!("{method} {pattern}"));
+        let short = pattern.trim_start_matches("/api/v1");
+        let route = format!("{method} {pattern}");
         let is_for_portals = (PORTAL_PATHS.iter().any(|start| short.starts_with(start))
             && !short.contains("/transformation"))
             || (method == "GET" && PORTAL_READS.contains(&short));
@@ -132,7 +135,8 @@ fn no_token_reaches_beyond_its_rights() {
 
 #[test]
 fn a_portal_token_manages_its_endpoints_but_cannot_choose_who_is_mailed() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let customer = redial.portal("acme", json!({ "application": { "name": "Acme" }, "userEmail": "dev@acme.test" }));
     customer
         .post("/app/acme/endpoint", json!({ "url": receiver.url("/"), "createdBy": "victim@other.test" }))
@@ -149,7 +153,8 @@ fn links_expire_and_can_be_revoked_and_so_can_keys() {
     redial.put("/app/acme", json!({ "name": "Acme" })).expect(201);
     let works = |api: &Api| api.get("/app/acme").status() == 200;
     let link = |session: &str| redial.portal("acme", json!({ "sessionId": session, "expiry": 3600 }));
-    let (links, began) = (["a", "b", "c", "d"].map(link), redial.now());
+    let links = ["a", "b", "c", "d"].map(link);
+    let began = redial.now();
     links[0].post("/auth/logout", "").expect(204);
     redial.post("/auth/app/acme/expire-all", json!({ "sessionIds": ["b"] })).expect(204);
     redial.post("/auth/app/acme/expire-all", json!({ "sessionIds": ["c"], "expiry": 60 })).expect(204);

@@ -82,8 +82,8 @@ fn addresses_that_do_not_pass_are_dropped_or_spoil_the_name() {
 fn a_name_that_turns_private_after_saving_is_not_dialled() {
     let settings =
         "network = { allow_http = true, allow = ['127.0.0.2/32'], refuse_mixed = true }\ndelivery.retry_schedule = []";
-    let (receiver, redial) =
-        (Receiver::start(), Embedded::start_in(Home::new(settings), false, "2027-01-01".parse().unwrap()));
+    let receiver = Receiver::start();
+    let redial = Embedded::start_in(Home::new(settings), false, "2027-01-01".parse().unwrap());
     let url = format!("http://hooks.example:{}/", receiver.port());
     redial.post("/app", json!({ "name": "Acme", "uid": "acme" })).expect(201);
     let save = || redial.post("/app/acme/endpoint", json!({ "url": url }));
@@ -105,7 +105,8 @@ fn a_name_that_turns_private_after_saving_is_not_dialled() {
 
 #[test]
 fn without_dev_loopback_is_refused_on_save_and_on_dial() {
-    let (receiver, redial) = (Receiver::start(), Redial::start("network.allow_operational = ['127.0.0.1']"));
+    let receiver = Receiver::start();
+    let redial = Redial::start("network.allow_operational = ['127.0.0.1']");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let home = redial.stop();
     let mut command = home.command(&[]);
@@ -122,7 +123,9 @@ fn without_dev_loopback_is_refused_on_save_and_on_dial() {
 
 #[test]
 fn a_proxy_in_the_environment_changes_nothing() {
-    let (proxy, receiver, home) = (Receiver::start(), Receiver::start(), Home::new(""));
+    let proxy = Receiver::start();
+    let receiver = Receiver::start();
+    let home = Home::new("");
     let mut command = home.command(&[]);
     command.envs(
         ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "all_proxy", "http_proxy", "https_proxy"]

@@ -116,7 +116,8 @@ fn bad_values_are_refused_at_their_place() {
 
 #[test]
 fn lists_filter_by_time_type_channel_and_status() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start("delivery.retry_schedule = []"));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("delivery.retry_schedule = []");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     for (name, channel, status) in [("a", "x+1", 200), ("b", "y", 404), ("c", "y", 500)] {
         receiver.set_status(status);
@@ -202,7 +203,8 @@ fn event_types_are_archived_revived_and_expunged() {
 
 #[test]
 fn metrics_count_what_happened() {
-    let (receiver, redial) = (Receiver::failing(), Embedded::start(""));
+    let receiver = Receiver::failing();
+    let redial = Embedded::start("");
     redial.endpoint("acme", receiver.url("/"));
     redial.publish_many("acme", 3);
     redial.settle();

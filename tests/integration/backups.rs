@@ -16,7 +16,8 @@ pub fn damage(database: &Path) {
 
 #[test]
 fn a_live_backup_restores_on_hold_and_never_over_data_unasked() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/gate"));
     let ids = redial.publish_many("acme", 300);
     std::thread::scope(|scope| {
@@ -36,7 +37,8 @@ fn a_live_backup_restores_on_hold_and_never_over_data_unasked() {
     let old_dir = text(&home.run(&["restore", "copy.db", "--force", "--json"]).json()["oldDatabase"]);
     assert!(count(&open_database(&home.path(&old_dir)), "event") > 300);
     receiver.open_gate();
-    let (redial, sent_before) = (Redial::start_in(home), receiver.count());
+    let redial = Redial::start_in(home);
+    let sent_before = receiver.count();
     redial.get(&format!("/app/acme/msg/{after_the_backup}")).expect(404);
     assert!(
         redial.status("onHoldSince").is_string()

@@ -24,8 +24,8 @@ fn with_store(redial: &mut Embedded, work: impl FnOnce(&Store, &Config, &FakeClo
 
 #[test]
 fn a_trickle_of_expiring_deliveries_does_not_keep_a_round_from_ending() {
-    let (receiver, mut redial) =
-        (Receiver::failing(), Embedded::start("delivery = { expire_after = '1h', retry_schedule = ['1d'] }"));
+    let receiver = Receiver::failing();
+    let mut redial = Embedded::start("delivery = { expire_after = '1h', retry_schedule = ['1d'] }");
     redial.endpoint("acme", receiver.url("/"));
     let began = redial.now();
     for _ in 0..2 {
@@ -41,7 +41,8 @@ fn a_trickle_of_expiring_deliveries_does_not_keep_a_round_from_ending() {
 
 #[test]
 fn a_sweep_step_counts_deliveries_and_attempts_and_a_read_can_be_given_a_deadline() {
-    let (receiver, mut redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let mut redial = Embedded::start("");
     (0..20).for_each(|_| drop(redial.endpoint("acme", receiver.url("/"))));
     redial.publish_many("acme", 240);
     redial.settle();

@@ -10,7 +10,8 @@ use crate::support::*;
 
 #[test]
 fn an_operator_sets_up_a_customer_and_looks_after_them() {
-    let (receiver, redial) = (Receiver::start(), Redial::start("delivery.retry_schedule = []"));
+    let receiver = Receiver::start();
+    let redial = Redial::start("delivery.retry_schedule = []");
     let cli = |line: &str| redial.cli(&line.split(' ').collect::<Vec<_>>());
     cli("app create Acme\u{1b}[31m --uid acme --admin-email a@acme.test,b@acme.test").ok();
     let table = cli("app list acme").ok();
@@ -52,7 +53,8 @@ fn an_operator_sets_up_a_customer_and_looks_after_them() {
 
 #[test]
 fn an_update_changes_only_what_it_names() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     let cli = |line: &str| redial.cli(&line.split(' ').collect::<Vec<_>>());
     cli("app create Acme --uid acme --admin-email a@acme.test").ok();
     let fields = "--uid main --type a --channel eu --throttle 77 --header Authorization:hidden --header X-Old:1";
@@ -97,7 +99,8 @@ fn odd_arguments_work_or_name_the_cause() {
 
 #[test]
 fn send_checks_a_whole_file_first_and_names_the_line() {
-    let (receiver, redial) = (Receiver::start(), Redial::start("limits.payload_bytes = 100"));
+    let receiver = Receiver::start();
+    let redial = Redial::start("limits.payload_bytes = 100");
     redial.endpoint("acme", receiver.url("/"));
     let send = |lines: String| {
         fs::write(redial.home.path("events.jsonl"), lines).unwrap();
@@ -129,8 +132,8 @@ fn send_checks_a_whole_file_first_and_names_the_line() {
 
 #[test]
 fn catch_up_all_turns_on_what_was_turned_off_and_leaves_the_paused() {
-    let (receiver, redial) =
-        (Receiver::failing(), Redial::start("failing = { turn_off_after = '0s', turn_off_failures = 1 }"));
+    let receiver = Receiver::failing();
+    let redial = Redial::start("failing = { turn_off_after = '0s', turn_off_failures = 1 }");
     let endpoints = ["a", "b", "paused"].map(|app| redial.endpoint(app, receiver.url("/")));
     redial.set_paused(&endpoints[2], true);
     for app in ["a", "b", "paused"] {
@@ -176,7 +179,8 @@ fn listen_verifies_signatures_and_deliveries_follows() {
     let url = announcement.rsplit(' ').next().unwrap();
     let endpoint = redial.endpoint_with("acme", json!({ "url": url, "secret": secret }));
     let mut follower = spawn(&["deliveries", "acme", "--follow", "--json"]);
-    let (mut heard, mut followed) = (json_lines(&mut listener), json_lines(&mut follower));
+    let mut heard = json_lines(&mut listener);
+    let mut followed = json_lines(&mut follower);
 
     let id = redial.publish("acme");
     assert_eq!(heard.next().unwrap()["signature"], "valid");

@@ -11,7 +11,8 @@ fn set_back_and_restart(redial: &mut Embedded, span: &str) {
 
 #[test]
 fn expunging_all_contents_takes_the_events_from_before_and_after() {
-    let (receiver, mut redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let mut redial = Embedded::start("");
     redial.endpoint("acme", receiver.url("/"));
     redial.publish_many("acme", 300);
     set_back_and_restart(&mut redial, "2h");
@@ -25,7 +26,8 @@ fn expunging_all_contents_takes_the_events_from_before_and_after() {
 
 #[test]
 fn a_catch_up_sends_all_that_was_missed_and_the_latest_delivery_is_the_one_made_last() {
-    let (receiver, mut redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let mut redial = Embedded::start("");
     let endpoint = redial.endpoint_with("acme", json!({ "url": receiver.url("/"), "disabled": true }));
     let missed = redial.publish("acme");
     set_back_and_restart(&mut redial, "2h");
@@ -38,7 +40,8 @@ fn a_catch_up_sends_all_that_was_missed_and_the_latest_delivery_is_the_one_made_
 
 #[test]
 fn access_that_was_once_off_expires_no_later_event() {
-    let (receiver, mut redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let mut redial = Embedded::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     redial.set_access("acme", false);
     redial.set_access("acme", true);
@@ -49,7 +52,8 @@ fn access_that_was_once_off_expires_no_later_event() {
 
 #[test]
 fn the_sequence_rises_across_restarts_and_after_all_was_swept() {
-    let (receiver, mut redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let mut redial = Embedded::start("");
     redial.endpoint("acme", receiver.url("/"));
     let database = redial.home.database();
     let highest = || database.query_row("SELECT max(seq) FROM delivery", [], |row| row.get::<_, i64>(0)).unwrap();

@@ -11,7 +11,8 @@ use crate::support::*;
 
 #[test]
 fn no_acknowledged_event_is_lost_under_load_sweeps_replays_and_backups() {
-    let (receiver, mut random) = (Receiver::start(), rand::rngs::StdRng::seed_from_u64(1));
+    let receiver = Receiver::start();
+    let mut random = rand::rngs::StdRng::seed_from_u64(1);
     let redial = Redial::start("backup = { interval = '300ms', keep = 2 }\nlimits.replays_per_hour = 100000");
     (0..4).for_each(|app| drop(redial.endpoint(&format!("app{app}"), receiver.url("/"))));
     let replayed = redial.endpoint("replayed", receiver.url("/replayed"));
@@ -43,8 +44,10 @@ fn no_acknowledged_event_is_lost_under_load_sweeps_replays_and_backups() {
         }
         home = std::thread::scope(|scope| {
             for client in 0..8 {
-                let (api, acknowledged) = (&api, &acknowledged);
-                let (mut connection, target) = (api.connect(), format!("POST /api/v1/app/app{}/msg", client % 4));
+                let api = &api;
+                let acknowledged = &acknowledged;
+                let mut connection = api.connect();
+                let target = format!("POST /api/v1/app/app{}/msg", client % 4);
                 scope.spawn(move || {
                     while let Ok(reply) =
                         connection.request(&target, &api.authorization(), r#"{"eventType":"a","payload":{"a":1}}"#)
@@ -59,7 +62,8 @@ fn no_acknowledged_event_is_lost_under_load_sweeps_replays_and_backups() {
         });
     }
 
-    let (redial, acknowledged) = (Redial::start_in(home), acknowledged.into_inner());
+    let redial = Redial::start_in(home);
+    let acknowledged = acknowledged.into_inner();
     receiver.await_ids(&acknowledged);
     wait_until("the queue to drain", || {
         redial.list("/background-task?status=running").is_empty() && redial.status("backlog") == 0
@@ -90,8 +94,8 @@ fn no_acknowledged_event_is_lost_under_load_sweeps_replays_and_backups() {
 
 #[test]
 fn pending_retries_go_on_after_a_kill() {
-    let (receiver, redial) =
-        (Receiver::failing(), Redial::start("delivery.retry_schedule = ['2s', '2s', '2s', '2s', '2s']"));
+    let receiver = Receiver::failing();
+    let redial = Redial::start("delivery.retry_schedule = ['2s', '2s', '2s', '2s', '2s']");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     redial.publish_many("acme", 20);
     redial.await_attempts(&endpoint, 20);

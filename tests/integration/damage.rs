@@ -54,7 +54,8 @@ fn what_is_readable_goes_on_once_and_the_operator_is_told() {
         ("attempt", "leaf", 1.0, 0),
         ("tally", "leaf", 0.0, 0),
     ] {
-        let (receiver, mail) = (Receiver::start(), MailServer::start());
+        let receiver = Receiver::start();
+        let mail = MailServer::start();
         let (home, ids) = with_backlog(&receiver, &mail.settings());
         zero_page(&home, name, kind, share);
         let mut redial = Embedded::start_in(home, true, std::time::SystemTime::now().into());

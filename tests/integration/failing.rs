@@ -8,8 +8,8 @@ const QUICK_TO_TURN_OFF: &str = "failing = { turn_off_after = '0s', turn_off_fai
 
 #[test]
 fn a_success_a_new_url_and_turning_on_reset_the_streak_and_tests_do_not_touch_it() {
-    let (receiver, redial) =
-        (Receiver::failing(), Embedded::start(&format!("{QUICK_TO_TURN_OFF}limits.test_cooldown = '0s'")));
+    let receiver = Receiver::failing();
+    let redial = Embedded::start(&format!("{QUICK_TO_TURN_OFF}limits.test_cooldown = '0s'"));
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let fail_twice = || {
         receiver.set_status(500);
@@ -49,7 +49,8 @@ fn a_success_a_new_url_and_turning_on_reset_the_streak_and_tests_do_not_touch_it
 #[test]
 fn a_410_turns_off_only_when_set() {
     for (setting, state) in [(false, "on"), (true, "off")] {
-        let (receiver, redial) = (Receiver::start(), Embedded::start(&format!("failing.turn_off_on_410 = {setting}")));
+        let receiver = Receiver::start();
+        let redial = Embedded::start(&format!("failing.turn_off_on_410 = {setting}"));
         let endpoint = redial.endpoint("acme", receiver.url("/status/410"));
         redial.send("acme");
         assert_eq!(redial.field(&endpoint, "state"), state);
@@ -58,7 +59,8 @@ fn a_410_turns_off_only_when_set() {
 
 #[test]
 fn a_pause_cancels_a_long_queue_and_attempts_in_flight_schedule_nothing() {
-    let (receiver, redial) = (Receiver::failing(), Embedded::start(""));
+    let receiver = Receiver::failing();
+    let redial = Embedded::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/gate"));
     redial.publish_many("acme", 2500);
     receiver.await_requests(10);
@@ -79,8 +81,8 @@ fn a_pause_cancels_a_long_queue_and_attempts_in_flight_schedule_nothing() {
 
 #[test]
 fn held_deliveries_go_on_when_access_returns_unless_they_outstayed() {
-    let (receiver, redial) =
-        (Receiver::failing(), Embedded::start("delivery.poll_interval = '30d'\nfailing.warn_after = 'never'"));
+    let receiver = Receiver::failing();
+    let redial = Embedded::start("delivery.poll_interval = '30d'\nfailing.warn_after = 'never'");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let id = redial.send("acme");
     redial.set_access("acme", false);
@@ -98,7 +100,8 @@ fn held_deliveries_go_on_when_access_returns_unless_they_outstayed() {
 
 #[test]
 fn time_on_hold_counts_towards_no_turn_off_or_expiry() {
-    let (receiver, mail) = (Receiver::failing(), MailServer::start());
+    let receiver = Receiver::failing();
+    let mail = MailServer::start();
     let settings =
         "delivery.expire_after = '2h'\nfailing = { turn_off_after = '1h', turn_off_failures = 1, warn_after = '30m' }";
     let mut redial = Embedded::start(&(mail.settings() + settings));
@@ -131,7 +134,8 @@ fn time_on_hold_counts_towards_no_turn_off_or_expiry() {
 
 #[test]
 fn with_all_dns_down_nobody_is_blamed_and_the_operator_is_told_once() {
-    let (receiver, mail) = (Receiver::start(), MailServer::start());
+    let receiver = Receiver::start();
+    let mail = MailServer::start();
     let mut redial = Embedded::start(&(mail.settings() + QUICK_TO_TURN_OFF));
     let resolve = |redial: &Embedded, from: usize, to: &[&str]| {
         (from..10).for_each(|n| redial.dns.set(&format!("h{n}.example"), to))
@@ -163,7 +167,8 @@ fn with_all_dns_down_nobody_is_blamed_and_the_operator_is_told_once() {
 
 #[test]
 fn operational_webhooks_tell_of_customers_endpoints_and_never_of_themselves() {
-    let (receiver, operator) = (Receiver::failing(), Receiver::start());
+    let receiver = Receiver::failing();
+    let operator = Receiver::start();
     let redial = Embedded::start(
         "delivery.retry_schedule = ['1h']\nfailing = { warn_after = '1h', turn_off_after = '0s', turn_off_failures = 3 }",
     );
@@ -171,7 +176,8 @@ fn operational_webhooks_tell_of_customers_endpoints_and_never_of_themselves() {
         redial.post("/operational-webhook/endpoint", json!({ "url": url })).expect(201);
     }
     let endpoint = redial.endpoint_with("acme", json!({ "url": receiver.url("/"), "uid": "main" }));
-    let (id, began) = (redial.send("acme"), redial.now());
+    let id = redial.send("acme");
+    let began = redial.now();
     redial.advance("1h");
     redial.send("acme");
     redial.patch(&endpoint, json!({ "disabled": false, "description": "fixed" })).expect(200);
@@ -191,7 +197,8 @@ fn operational_webhooks_tell_of_customers_endpoints_and_never_of_themselves() {
 
 #[test]
 fn one_app_that_loses_all_its_hosts_is_no_outage_of_ours() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(QUICK_TO_TURN_OFF));
+    let receiver = Receiver::start();
+    let redial = Embedded::start(QUICK_TO_TURN_OFF);
     let resolve = |to: &[&str]| (0..12).for_each(|n| redial.dns.set(&format!("h{n}.example"), to));
     receiver.set_raw("HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n");
     (0..12).for_each(|n| drop(redial.endpoint("acme", format!("http://h{n}.example:{}/raw", receiver.port()))));

@@ -13,7 +13,8 @@ use crate::support::*;
 #[test]
 #[ignore = "needs strace"]
 fn the_sync_comes_before_the_202() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     redial.endpoint("acme", receiver.url("/"));
     redial.set_hold(true);
     let (trace, chatter) = (redial.home.path("trace"), redial.home.path("chatter"));
@@ -134,14 +135,15 @@ fn the_sweeper_can_delete_on_a_disk_with_no_byte_free() {
 
 #[test]
 fn without_descriptors_nothing_counts_as_an_attempt_and_all_recovers() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     let endpoints =
         [receiver.url("/"), format!("http://localhost:{}/", receiver.port())].map(|url| redial.endpoint("acme", url));
     let mut connection = redial.connect();
     let mut call = |target: &str, body: &str| connection.request(target, &redial.authorization(), body).unwrap();
     call("GET /api/v1/health", "").expect(200);
-    let (pid, normal) =
-        (Some(Pid::from_child(&redial.process.0)), rustix::process::getrlimit(Resource::Nofile).maximum);
+    let pid = Some(Pid::from_child(&redial.process.0));
+    let normal = rustix::process::getrlimit(Resource::Nofile).maximum;
     prlimit(pid, Resource::Nofile, Rlimit { current: Some(3), maximum: normal }).unwrap();
     call("POST /api/v1/app/acme/msg", r#"{"eventType":"a","payload":{}}"#).expect(202);
     let mut latecomer = redial.connect();
@@ -160,7 +162,8 @@ fn without_descriptors_nothing_counts_as_an_attempt_and_all_recovers() {
 fn without_threads_the_pool_carries_on_and_nothing_is_blamed() {
     // The limit does not bind root, so the server runs as nobody, from a place that nobody can reach.
     const NOBODY: u32 = 65_534;
-    let (receiver, dir) = (Receiver::start(), tempfile::tempdir().unwrap());
+    let receiver = Receiver::start();
+    let dir = tempfile::tempdir().unwrap();
     fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o777)).unwrap();
     assert!(Command::new("cp").arg(BINARY).arg(dir.path()).status().unwrap().success());
     let mut command = Command::new(dir.path().join("redial"));
@@ -189,7 +192,8 @@ fn without_threads_the_pool_carries_on_and_nothing_is_blamed() {
 
 #[test]
 fn a_panic_costs_a_handler_its_request_and_a_worker_one_attempt() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     for _ in 0..10 {
         *redial.clock.trap.lock() = Some("handler");
@@ -216,7 +220,8 @@ fn the_death_of_a_vital_thread_is_fatal() {
 
 #[test]
 fn a_hanging_look_up_keeps_the_timeout_and_holds_up_nobody_else() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start("delivery.timeout = '1s'"));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("delivery.timeout = '1s'");
     redial.dns.hang("slow.example");
     redial.dns.set("quick.example", &["127.0.0.1"]);
     let [slow, quick] =
@@ -232,8 +237,10 @@ fn a_hanging_look_up_keeps_the_timeout_and_holds_up_nobody_else() {
 
 #[test]
 fn a_clock_that_jumps_either_way_strands_nothing() {
-    let (receiver, redial) = (Receiver::failing(), Embedded::start(""));
-    let (endpoint, true_time) = (redial.endpoint("acme", receiver.url("/")), redial.now());
+    let receiver = Receiver::failing();
+    let redial = Embedded::start("");
+    let endpoint = redial.endpoint("acme", receiver.url("/"));
+    let true_time = redial.now();
     redial.send("acme");
     redial.advance("20d");
     let from_the_future = redial.send("acme");

@@ -8,7 +8,8 @@ use crate::support::*;
 
 #[test]
 fn a_form_sent_twice_at_once_acts_once_and_its_message_shows_once_on_its_own_page() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start("limits.test_cooldown = '0s'"));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("limits.test_cooldown = '0s'");
     let tenant = Tenant::new(&redial, &receiver, "acme");
     let browser = Browser::customer(&redial, "acme", json!({}));
     let path = tenant.fill("/portal/{app}/endpoints/{endpoint}/test");

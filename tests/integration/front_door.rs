@@ -10,7 +10,8 @@ const PUBLISH: &str = "POST /api/v1/app/acme/msg";
 const EVENT: &str = r#"{"eventType":"a","payload":{}}"#;
 
 fn start() -> (Redial, Receiver) {
-    let (redial, receiver) = (Redial::start(""), Receiver::start());
+    let redial = Redial::start("");
+    let receiver = Receiver::start();
     redial.endpoint("acme", receiver.url("/"));
     (redial, receiver)
 }

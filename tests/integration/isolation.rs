@@ -7,7 +7,8 @@ use crate::support::*;
 
 #[test]
 fn a_burst_reaches_exactly_ten_in_flight_over_ten_connections() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     redial.endpoint("acme", receiver.url("/gate"));
     let ids = redial.publish_many("acme", 500);
     // One at a time, so that at every step an eleventh request would have its chance.
@@ -40,7 +41,8 @@ fn hanging_endpoints_do_not_hold_up_a_healthy_one_and_the_pool_shrinks_again() {
 
 #[test]
 fn after_a_timeout_an_endpoint_gets_one_request_at_a_time_until_it_answers() {
-    let (receiver, redial) = (Receiver::start(), Redial::start("delivery.timeout = '500ms'"));
+    let receiver = Receiver::start();
+    let redial = Redial::start("delivery.timeout = '500ms'");
     let endpoint = redial.endpoint("acme", receiver.url("/gate"));
     redial.publish("acme");
     redial.await_attempts(&endpoint, 1);
@@ -61,7 +63,8 @@ fn after_a_timeout_an_endpoint_gets_one_request_at_a_time_until_it_answers() {
 
 #[test]
 fn the_throttle_spaces_requests_and_the_apps_rate_is_the_default() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     let slow = redial.endpoint("acme", receiver.url("/slow"));
     redial.endpoint_with("acme", json!({ "url": receiver.url("/own"), "throttleRate": 60_000 }));
     redial.patch("/app/acme", json!({ "rateLimit": 1 })).expect(200);
@@ -78,7 +81,8 @@ fn the_throttle_spaces_requests_and_the_apps_rate_is_the_default() {
 
 #[test]
 fn a_test_event_goes_ahead_of_a_throttled_backlog() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     let endpoint = redial.endpoint_with("acme", json!({ "url": receiver.url("/"), "throttleRate": 1 }));
     redial.publish_many("acme", 500);
     assert_eq!(redial.post(&format!("{endpoint}/test"), "").expect(200)["statusText"], "success");
@@ -87,8 +91,8 @@ fn a_test_event_goes_ahead_of_a_throttled_backlog() {
 
 #[test]
 fn one_apps_waiting_test_events_hold_up_no_publish_no_edit_and_no_other_apps_test() {
-    let (receiver, redial) =
-        (Receiver::start(), Redial::start("delivery.timeout = '1m'\nlimits.endpoints_per_app = 100"));
+    let receiver = Receiver::start();
+    let redial = Redial::start("delivery.timeout = '1m'\nlimits.endpoints_per_app = 100");
     let endpoints: Vec<_> = (0..60).map(|_| redial.endpoint("slow", receiver.url("/gate"))).collect();
     let fine = redial.endpoint("fine", receiver.url("/"));
     let [slow_customer, fine_customer] = ["slow", "fine"].map(|app| redial.portal(app, json!({})));
@@ -127,7 +131,8 @@ fn one_apps_hanging_look_ups_hold_up_no_other_apps_edit() {
 
 #[test]
 fn saturation_shows_in_health_a_gauge_and_an_alert_and_then_passes() {
-    let (hanging, mail) = (Receiver::start(), MailServer::start());
+    let hanging = Receiver::start();
+    let mail = MailServer::start();
     let settings = "delivery = { workers = 2, max_workers = 4, timeout = '5m' }\nalerts.free_bytes = 0";
     let redial = Redial::start(&(mail.settings() + settings));
     let metrics = || redial.connect().request("GET /metrics", &redial.authorization(), "").unwrap().text();

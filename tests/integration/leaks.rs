@@ -7,7 +7,8 @@ use crate::support::*;
 
 #[test]
 fn a_publish_key_gets_back_no_payload_but_the_one_that_it_sends() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     redial.endpoint("acme", receiver.url("/"));
     let key = redial.post("/admin/key", json!({ "name": "p", "role": "publish" })).expect(201);
     let publisher = redial.with_token(&text(&key["key"]));
@@ -26,7 +27,8 @@ fn a_publish_key_gets_back_no_payload_but_the_one_that_it_sends() {
 
 #[test]
 fn a_link_sees_nothing_meant_for_the_operator_and_a_read_only_one_no_headers_value() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let app = json!({ "name": "Acme", "metadata": { "plan": "churning" }, "adminEmails": ["boss@acme.test"] });
     redial.put("/app/acme", app).expect(201);
     let headers = json!({ "X-Password": "hunter22", "X-Auth": "opensesame" });
@@ -46,7 +48,8 @@ fn a_link_sees_nothing_meant_for_the_operator_and_a_read_only_one_no_headers_val
 
 #[test]
 fn credentials_that_a_receiver_echoes_are_masked() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let headers =
         json!({ "Authorization": "Basic dXNlcjpodW50ZXIyMg==", "X-Auth": "open/sesame", "Cookie": "s=crumbs99" });
     let endpoint = redial.endpoint_with("acme", json!({ "url": receiver.url("/raw"), "headers": headers }));

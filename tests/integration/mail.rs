@@ -13,7 +13,8 @@ fn start(mail: &MailServer) -> Embedded {
 
 #[test]
 fn mail_arrives_after_the_mail_server_was_down_and_redial_was_restarted() {
-    let (receiver, mail) = (Receiver::failing(), MailServer::start());
+    let receiver = Receiver::failing();
+    let mail = MailServer::start();
     let mut redial = start(&mail);
     let endpoint =
         redial.endpoint_with("acme", json!({ "url": receiver.url("/hook?token=hush"), "createdBy": "Dev@Acme.test" }));
@@ -44,7 +45,8 @@ fn mail_arrives_after_the_mail_server_was_down_and_redial_was_restarted() {
 
 #[test]
 fn customer_text_stays_text() {
-    let (receiver, mail) = (Receiver::failing(), MailServer::start());
+    let receiver = Receiver::failing();
+    let mail = MailServer::start();
     let redial = start(&mail);
     redial.endpoint_with("acme", json!({ "url": receiver.url("/"), "createdBy": "dev@acme.test" }));
     redial
@@ -60,7 +62,8 @@ fn customer_text_stays_text() {
 
 #[test]
 fn an_address_gets_ten_mails_a_day_and_the_rest_summed_up() {
-    let (receiver, mail) = (Receiver::failing(), MailServer::start());
+    let receiver = Receiver::failing();
+    let mail = MailServer::start();
     let redial = start(&mail);
     (0..14).for_each(|n| {
         drop(
@@ -80,7 +83,8 @@ fn an_address_gets_ten_mails_a_day_and_the_rest_summed_up() {
 
 #[test]
 fn the_operator_hears_once_of_low_disk_a_failed_backup_and_an_old_backlog() {
-    let (receiver, mail) = (Receiver::start(), MailServer::start());
+    let receiver = Receiver::start();
+    let mail = MailServer::start();
     let settings = "alerts.free_bytes = 9000000000000000000\nbackup = { interval = '1h', dir = '/dev/null/backups' }\ndelivery.timeout = '1m'";
     let redial = Embedded::start(&(mail.settings() + settings));
     redial.endpoint("acme", receiver.url("/gate"));
@@ -98,7 +102,8 @@ fn the_operator_hears_once_of_low_disk_a_failed_backup_and_an_old_backlog() {
 
 #[test]
 fn a_refused_recipient_is_given_up_and_shown_while_the_others_get_theirs() {
-    let (receiver, mail) = (Receiver::failing(), MailServer::start());
+    let receiver = Receiver::failing();
+    let mail = MailServer::start();
     let redial = start(&mail);
     redial.endpoint("acme", receiver.url("/"));
     let emails = ["gone@acme.test", "greylisted@acme.test", "dev@bücher.test"];

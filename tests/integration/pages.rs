@@ -62,7 +62,8 @@ fn guarded_routes() -> Vec<(&'static str, &'static str)> {
 
 #[test]
 fn no_cookie_reaches_beyond_its_rights_and_no_other_origin_can_post() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let [mine, theirs] = ["mine", "theirs"].map(|app| Tenant::new(&redial, &receiver, app));
     let (full, read_only) = (
         Browser::customer(&redial, "mine", json!({})),
@@ -78,7 +79,8 @@ fn no_cookie_reaches_beyond_its_rights_and_no_other_origin_can_post() {
     let version = data_version(&database);
 
     for (method, pattern) in guarded_routes() {
-        let (path, route) = (mine.fill(pattern), format!("{method} {pattern}"));
+        let path = mine.fill(pattern);
+        let route = format!("{method} {pattern}");
         let owner = if pattern.starts_with("/console") { &operator } else { &full };
         if method == "POST" {
             for origin in [
@@ -126,7 +128,8 @@ fn no_cookie_reaches_beyond_its_rights_and_no_other_origin_can_post() {
 
 #[test]
 fn markup_stays_text_on_every_page_under_a_strict_policy() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(&format!("portal.name = '''{MARKUP} '''")));
+    let receiver = Receiver::start();
+    let redial = Embedded::start(&format!("portal.name = '''{MARKUP} '''"));
     receiver.set_raw(format!("HTTP/1.1 500 X\r\nConnection: close\r\n\r\n{MARKUP}"));
     let mut tenant = Tenant::new(&redial, &receiver, "acme");
     redial.patch("/app/acme", json!({ "name": MARKUP })).expect(200);
@@ -144,7 +147,8 @@ fn markup_stays_text_on_every_page_under_a_strict_policy() {
     redial.endpoint("acme", receiver.url(&format!("/{MARKUP}?{MARKUP}")));
     tenant.params[4].1 = text(&redial.deliveries(&tenant.endpoint)[0]["deliveryId"]);
 
-    let (customer, operator) = (Browser::customer(&redial, "acme", json!({})), Browser::operator(&redial));
+    let customer = Browser::customer(&redial, "acme", json!({}));
+    let operator = Browser::operator(&redial);
     let encoded: String = url::form_urlencoded::byte_serialize(MARKUP.as_bytes()).collect();
     let form = [
         "url",
@@ -229,10 +233,11 @@ fn a_link_becomes_a_cookie_and_a_mails_link_grants_nothing() {
 
 #[test]
 fn the_endpoint_form_keeps_what_was_typed_and_never_shows_a_hidden_header() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let tenant = Tenant::new(&redial, &receiver, "acme");
-    let (browser, path) =
-        (Browser::customer(&redial, "acme", json!({})), tenant.fill("/portal/{app}/endpoints/{endpoint}/edit"));
+    let browser = Browser::customer(&redial, "acme", json!({}));
+    let path = tenant.fill("/portal/{app}/endpoints/{endpoint}/edit");
     assert!(browser.get(&path).text().contains("X-Key: ••••••••"));
     let url = receiver.url("/");
     let save = |headers| {
@@ -267,13 +272,14 @@ fn the_endpoint_form_keeps_what_was_typed_and_never_shows_a_hidden_header() {
 
 #[test]
 fn the_log_opens_on_fifty_and_a_search_goes_on_past_its_window() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let tenant = Tenant::new(&redial, &receiver, "acme");
     redial.set_paused(&tenant.endpoint, true);
     redial.post("/app/acme/msg", json!({ "eventType": "needle", "payload": {} })).expect(202);
     redial.publish_many("acme", 10_100);
-    let (browser, path) =
-        (Browser::customer(&redial, "acme", json!({})), tenant.fill("/portal/{app}/endpoints/{endpoint}"));
+    let browser = Browser::customer(&redial, "acme", json!({}));
+    let path = tenant.fill("/portal/{app}/endpoints/{endpoint}");
     let rows = |page: &str| page.matches("/deliveries/dlv_").count();
     assert_eq!(
         ["", "?state=skipped", "?state=failed", "?state=retrying"]

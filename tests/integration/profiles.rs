@@ -15,7 +15,8 @@ struct Contract {
 
 impl Contract {
     fn start(profile: &str) -> Contract {
-        let (receiver, mail) = (Receiver::failing(), MailServer::start());
+        let receiver = Receiver::failing();
+        let mail = MailServer::start();
         let redial = Embedded::start(&(mail.settings() + &repo_file(&format!("packaging/profiles/{profile}.toml"))));
         let endpoint = redial.endpoint_with("acme", json!({ "url": receiver.url("/"), "createdBy": "dev@acme.test" }));
         redial.patch("/app/acme", json!({ "adminEmails": [ADMIN] })).expect(200);
@@ -51,7 +52,8 @@ impl Contract {
 
     fn walk_replays_and_retention(&self) {
         self.receiver.set_status(200);
-        let (redial, published) = (&self.redial, self.redial.now());
+        let redial = &self.redial;
+        let published = self.redial.now();
         let id = redial.publish("acme");
         for _ in 0..200 {
             redial.resend(&self.endpoint, &id).expect(202);
@@ -74,7 +76,8 @@ impl Contract {
 #[test]
 fn tiquo_retries_warns_and_turns_off_on_time() {
     let tiquo = Contract::start("tiquo");
-    let (redial, began) = (&tiquo.redial, tiquo.redial.now());
+    let redial = &tiquo.redial;
+    let began = tiquo.redial.now();
     redial.send("acme");
     assert_eq!(tiquo.receiver.last().text(), r#"{"n":1}"#);
     tiquo.walk_retries(&["1m", "5m", "30m", "2h", "6h", "12h", "24h"], "tiquo-event-id", "tiquo-delivery-attempt");
@@ -100,7 +103,8 @@ fn tiquo_retries_warns_and_turns_off_on_time() {
 #[test]
 fn tiquo_warns_at_the_first_poll_after_a_day_and_needs_ten_failures() {
     let tiquo = Contract::start("tiquo");
-    let (redial, began) = (&tiquo.redial, tiquo.redial.now());
+    let redial = &tiquo.redial;
+    let began = tiquo.redial.now();
     redial.send("acme");
     ["1m", "5m", "30m", "2h", "6h", "12h"].into_iter().for_each(|delay| redial.advance(delay));
     redial.go_to(began + duration("23h 59m"));
@@ -118,7 +122,8 @@ fn tiquo_warns_at_the_first_poll_after_a_day_and_needs_ten_failures() {
 fn tiquo_takes_any_reply_and_expires_only_what_is_held() {
     let tiquo = Contract::start("tiquo");
     assert!(tiquo.judge_reply(65_536).is_null() && tiquo.judge_reply(65_537).is_null());
-    let (redial, began) = (&tiquo.redial, tiquo.redial.now());
+    let redial = &tiquo.redial;
+    let began = tiquo.redial.now();
     redial.send("acme");
     redial.set_access("acme", false);
     redial.try_publish("acme").expect_error(403, "api_access_off");
@@ -135,7 +140,8 @@ fn tiquo_limits_replays_and_sweeps_after_thirty_days() {
 #[test]
 fn fulfillbot_sends_at_the_poll_in_an_envelope_and_retries_on_time() {
     let fulfillbot = Contract::start("fulfillbot");
-    let (redial, began) = (&fulfillbot.redial, fulfillbot.redial.now());
+    let redial = &fulfillbot.redial;
+    let began = fulfillbot.redial.now();
     redial.advance("1m");
     redial.advance("20s");
     let id =

@@ -79,7 +79,8 @@ fn an_accepted_url_reads_the_same_to_the_http_client() {
 
 #[test]
 fn paging_visits_every_row_once_in_both_directions() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let ids = redial.publish_many("acme", 13);
     ids[..4].iter().for_each(|id| drop(redial.resend(&endpoint, id).expect(202)));

@@ -8,7 +8,9 @@ use crate::support::*;
 
 #[test]
 fn fifty_concurrent_twins_make_one_event() {
-    let (receiver, redial, together) = (Receiver::start(), Redial::start(""), std::sync::Barrier::new(50));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
+    let together = std::sync::Barrier::new(50);
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let publish = || {
         together.wait();
@@ -24,14 +26,16 @@ fn fifty_concurrent_twins_make_one_event() {
 
 #[test]
 fn a_key_is_scoped_to_token_and_path_and_lasts_twelve_hours() {
-    let (receiver, mut redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let mut redial = Embedded::start("");
     for app in ["acme", "other"] {
         redial.endpoint(app, receiver.url("/"));
     }
     let publish = |api: &Api, app: &str, n: u8| {
         api.post_once("k", &format!("/app/{app}/msg"), json!({ "eventType": "a", "payload": { "n": n } })).expect(202)
     };
-    let (first, began) = (publish(&redial, "acme", 1), redial.now());
+    let first = publish(&redial, "acme", 1);
+    let began = redial.now();
     let created = redial.post_once("k", "/admin/key", json!({ "name": "ci", "role": "publish" })).expect(201);
     assert_ne!(publish(&redial, "other", 1)["id"], first["id"]);
     assert_ne!(publish(&redial.with_token(&text(&created["key"])), "acme", 1)["id"], first["id"]);
@@ -48,7 +52,8 @@ fn a_key_is_scoped_to_token_and_path_and_lasts_twelve_hours() {
 
 #[test]
 fn a_refusal_does_not_use_up_its_key_and_an_event_id_is_unique_in_its_app() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let event = json!({ "eventType": "a", "eventId": "e1", "data": {} });
     redial.post_once("k", "/app/acme/msg", &event).expect_error(404, "not_found");
     for app in ["acme", "other"] {
@@ -63,7 +68,8 @@ fn a_refusal_does_not_use_up_its_key_and_an_event_id_is_unique_in_its_app() {
 
 #[test]
 fn types_and_channels_decide_who_gets_an_event() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     for (name, filter) in [
         ("all", json!({})),
         ("exact", json!({ "filterTypes": ["invoice.paid"] })),
@@ -91,7 +97,8 @@ fn types_and_channels_decide_who_gets_an_event() {
 #[test]
 fn an_event_without_subscribers_is_stored_only_under_the_svix_profile() {
     for (settings, stored) in [(String::new(), false), (repo_file("packaging/profiles/svix.toml"), true)] {
-        let (receiver, redial) = (Receiver::start(), Embedded::start(&settings));
+        let receiver = Receiver::start();
+        let redial = Embedded::start(&settings);
         let event = redial
             .post("/app/acme/msg", json!({ "eventType": "a", "payload": {}, "application": { "name": "Acme" } }))
             .expect(202);
@@ -134,7 +141,8 @@ fn what_redial_lacks_is_refused_rather_than_ignored() {
 
 #[test]
 fn a_batch_answers_in_order_and_an_invalid_item_refuses_it_whole() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     for app in ["acme", "closed"] {
         redial.endpoint(app, receiver.url("/"));
     }
@@ -173,7 +181,8 @@ fn a_small_batch_of_repeats_does_not_get_a_huge_answer() {
 
 #[test]
 fn an_idempotency_key_answers_only_the_batch_that_it_was_used_for() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     redial.endpoint("acme", receiver.url("/"));
     let event = json!({ "app": "acme", "eventType": "a", "payload": { "n": 1 } });
     let send = |event: &serde_json::Value| redial.post_once("k", "/msg/batch", json!({ "events": [event] }));

@@ -11,7 +11,8 @@ use crate::support::*;
 #[test]
 #[ignore = "needs curl, and namespaces in which the default ports are free"]
 fn the_quick_start_runs_as_written() {
-    let (readme, home) = (repo_file("README.md"), Home::new(""));
+    let readme = repo_file("README.md");
+    let home = Home::new("");
     let script =
         readme.split("## Quick start").nth(1).unwrap().split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
     let path =

@@ -46,10 +46,8 @@ fn each_kind_of_bulk_replay_picks_its_events() {
         ("bulk-replay", json!({ "since": SINCE, "statusCodeClass": 400 }), "cancelled"),
         ("bulk-replay", json!({ "since": SINCE, "eventTypes": ["open", "f*"] }), "failed"),
     ] {
-        let (receiver, redial) = (
-            Receiver::start(),
-            Embedded::start("delivery.retry_schedule = ['1h']\nretention.keep_unsubscribed = true"),
-        );
+        let receiver = Receiver::start();
+        let redial = Embedded::start("delivery.retry_schedule = ['1h']\nretention.keep_unsubscribed = true");
         let endpoint = endpoint_with_history(&redial, &receiver);
         let task = redial.post(&format!("{endpoint}/{route}"), &body).expect(202);
         redial.settle();
@@ -68,7 +66,8 @@ fn each_kind_of_bulk_replay_picks_its_events() {
 
 #[test]
 fn a_catch_up_survives_a_restart_and_sends_each_missed_event_once() {
-    let (receiver, mut redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let mut redial = Embedded::start("");
     let endpoint = redial.endpoint_with("acme", json!({ "url": receiver.url("/"), "disabled": true }));
     let mut ids = redial.publish_many("acme", 6000);
     let catch_up = |api: &Api, body: Value| api.post(&format!("{endpoint}/catch-up"), body);
@@ -95,7 +94,8 @@ fn a_catch_up_survives_a_restart_and_sends_each_missed_event_once() {
 
 #[test]
 fn a_bulk_replay_does_not_hold_up_new_events() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let endpoint = redial.endpoint_with("acme", json!({ "url": receiver.url("/gate"), "disabled": true }));
     redial.publish_many("acme", 500);
     redial.set_paused(&endpoint, false);
@@ -108,10 +108,11 @@ fn a_bulk_replay_does_not_hold_up_new_events() {
 
 #[test]
 fn the_hourly_limit_survives_a_restart_and_counts_neither_refusals_nor_dry_runs() {
-    let (receiver, mut redial) =
-        (Receiver::failing(), Embedded::start("limits = { replays_per_hour = 2, bulk_replay = false }"));
+    let receiver = Receiver::failing();
+    let mut redial = Embedded::start("limits = { replays_per_hour = 2, bulk_replay = false }");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
-    let (id, customer) = (redial.send("acme"), redial.portal("acme", json!({ "userEmail": "dev@acme.test" })));
+    let id = redial.send("acme");
+    let customer = redial.portal("acme", json!({ "userEmail": "dev@acme.test" }));
     redial.set_paused(&endpoint, true);
     redial.resend(&endpoint, &id).expect_error(409, "endpoint_off");
     redial.set_paused(&endpoint, false);
@@ -133,10 +134,12 @@ fn the_hourly_limit_survives_a_restart_and_counts_neither_refusals_nor_dry_runs(
 
 #[test]
 fn a_test_event_goes_to_a_paused_endpoint_once_and_has_a_cooldown() {
-    let (receiver, redial) = (Receiver::failing(), Embedded::start("delivery.send_immediately = false"));
+    let receiver = Receiver::failing();
+    let redial = Embedded::start("delivery.send_immediately = false");
     let endpoint =
         redial.endpoint_with("acme", json!({ "url": receiver.url("/"), "disabled": true, "eventTypes": ["other"] }));
-    let (path, began) = (format!("{endpoint}/test"), redial.now());
+    let path = format!("{endpoint}/test");
+    let began = redial.now();
     let attempt = redial.post_once("k", &path, "").expect(200);
     assert_eq!(
         (&attempt["responseStatusCode"], receiver.last().header("webhook-event-type")),
@@ -152,7 +155,8 @@ fn a_test_event_goes_to_a_paused_endpoint_once_and_has_a_cooldown() {
 
 #[test]
 fn a_customer_can_send_the_catalogues_example_but_no_payload_of_their_own() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let path = format!("{}/send-example", redial.endpoint("acme", receiver.url("/")));
     redial
         .post(
@@ -170,7 +174,8 @@ fn a_customer_can_send_the_catalogues_example_but_no_payload_of_their_own() {
 
 #[test]
 fn a_replayed_test_is_still_a_test() {
-    let (receiver, redial) = (Receiver::failing(), Embedded::start(""));
+    let receiver = Receiver::failing();
+    let redial = Embedded::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let id = text(&redial.post(&format!("{endpoint}/test"), "").expect(200)["msgId"]);
     redial.resend(&endpoint, &id).expect(202);
@@ -185,7 +190,8 @@ fn a_replayed_test_is_still_a_test() {
 
 #[test]
 fn a_successful_replay_closes_the_older_open_deliveries_which_are_then_not_missed() {
-    let (receiver, redial) = (Receiver::failing(), Embedded::start("delivery.retry_schedule = ['1h', '1h']"));
+    let receiver = Receiver::failing();
+    let redial = Embedded::start("delivery.retry_schedule = ['1h', '1h']");
     let [endpoint, other] = [(); 2].map(|()| redial.endpoint("acme", receiver.url("/")));
     let id = redial.send("acme");
     redial.advance("10m");
@@ -205,7 +211,8 @@ fn a_successful_replay_closes_the_older_open_deliveries_which_are_then_not_misse
 
 #[test]
 fn retry_now_brings_the_next_attempt_forward_and_makes_no_second_delivery() {
-    let (receiver, redial) = (Receiver::failing(), Embedded::start(""));
+    let receiver = Receiver::failing();
+    let redial = Embedded::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     redial.send("acme");
     receiver.set_status(200);

@@ -11,7 +11,8 @@ fn is_on_disk(redial: &Embedded, marker: &str) -> bool {
 
 #[test]
 fn every_table_that_grows_is_swept() {
-    let (receiver, mail) = (Receiver::failing(), MailServer::start());
+    let receiver = Receiver::failing();
+    let mail = MailServer::start();
     let redial = Embedded::start(&(mail.settings() + "failing = { turn_off_after = '0s', turn_off_failures = 1 }"));
     let endpoint = redial.endpoint_with(
         "acme",
@@ -54,8 +55,8 @@ fn every_table_that_grows_is_swept() {
 
 #[test]
 fn an_old_event_waits_for_its_open_delivery_which_expires_with_a_log_entry() {
-    let (receiver, redial) =
-        (Receiver::failing(), Embedded::start("retention.keep = '1h'\ndelivery.retry_schedule = ['10h']"));
+    let receiver = Receiver::failing();
+    let redial = Embedded::start("retention.keep = '1h'\ndelivery.retry_schedule = ['10h']");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let id = redial.send("acme");
     redial.advance("50m");
@@ -69,7 +70,8 @@ fn an_old_event_waits_for_its_open_delivery_which_expires_with_a_log_entry() {
 
 #[test]
 fn under_steady_load_the_database_and_its_wal_stop_growing() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start("retention.keep = '2h'"));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("retention.keep = '2h'");
     redial.endpoint("acme", receiver.url("/"));
     let event = json!({ "app": "acme", "eventType": "a", "payload": { "a": noise(26_000) } });
     let batch = json!({ "events": vec![event; 100] }).to_string();
@@ -85,7 +87,8 @@ fn under_steady_load_the_database_and_its_wal_stop_growing() {
 
 #[test]
 fn expunged_content_is_never_sent_and_leaves_no_trace_on_disk() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     receiver.set_raw("HTTP/1.1 500 X\r\nConnection: close\r\n\r\nreply-marker");
     let endpoint = redial.endpoint("acme", receiver.url("/raw"));
     let publish = |uid: &str, padding: usize| {
@@ -124,7 +127,8 @@ fn expunged_content_is_never_sent_and_leaves_no_trace_on_disk() {
 
 #[test]
 fn deleting_an_app_really_deletes_its_data_and_no_others() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     redial.endpoint_with("doomed", json!({ "url": receiver.url("/"), "headers": { "X-Key": "marker-header" } }));
     let other = redial.endpoint("other", receiver.url("/"));
     let event = |n: usize| json!({ "app": if n.is_multiple_of(3) { "other" } else { "doomed" }, "eventType": "a", "payload": { "a": if n.is_multiple_of(3) { "-" } else { "marker" }.repeat(n % 90) } });

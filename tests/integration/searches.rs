@@ -6,7 +6,8 @@ use crate::support::*;
 
 #[test]
 fn a_search_finds_rare_rows_across_stretches_in_both_directions_and_counts_add_up() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let mut rare = Vec::new();
     // Around a stretch's length, so that some lie right at an end.

@@ -24,12 +24,14 @@ fn test(api: &Api, url: impl ToString) -> Value {
 
 #[test]
 fn the_payload_arrives_byte_for_byte_on_every_attempt() {
-    let (receiver, redial) = (Receiver::failing(), Redial::start("delivery.retry_schedule = ['10ms', '10ms']"));
+    let receiver = Receiver::failing();
+    let redial = Redial::start("delivery.retry_schedule = ['10ms', '10ms']");
     let endpoint =
         redial.endpoint_with("acme", json!({ "url": receiver.url("/hook?a=1"), "headers": { "X-Team": "blue" } }));
     let accepted = redial.post("/app/acme/msg", format!(r#"{{"payload": {PAYLOAD} , "eventType":"order.paid"}}"#));
     assert!(accepted.text().contains(PAYLOAD));
-    let (id, secret) = (text(&accepted.expect(202)["id"]), redial.field(&format!("{endpoint}/secret"), "key"));
+    let id = text(&accepted.expect(202)["id"]);
+    let secret = redial.field(&format!("{endpoint}/secret"), "key");
     for (index, request) in receiver.await_requests(3).iter().enumerate() {
         assert_eq!((request.text().as_str(), request.path()), (PAYLOAD, "/hook?a=1"));
         let names = ["webhook-id", "webhook-attempt", "webhook-event-type", "content-type", "x-team"];
@@ -45,7 +47,8 @@ fn the_payload_arrives_byte_for_byte_on_every_attempt() {
 
 #[test]
 fn old_and_new_keys_verify_through_two_rotations() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let mut keys = vec![redial.field(&format!("{endpoint}/secret"), "key")];
     for round in 1..=2 {
@@ -58,7 +61,8 @@ fn old_and_new_keys_verify_through_two_rotations() {
 
 #[test]
 fn an_old_key_stops_signing_when_its_grace_ends() {
-    let (receiver, redial) = (Receiver::start(), Embedded::start(""));
+    let receiver = Receiver::start();
+    let redial = Embedded::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/"));
     let old = redial.field(&format!("{endpoint}/secret"), "key");
     let new = redial.post(&format!("{endpoint}/secret/rotate"), json!({ "gracePeriodSeconds": 60 })).expect(200)["key"]
@@ -112,7 +116,8 @@ fn each_misbehaviour_gets_its_code() {
 
 #[test]
 fn by_default_a_timely_2xx_status_decides() {
-    let (receiver, redial) = (Receiver::start(), Redial::start("delivery.timeout = '1s'"));
+    let receiver = Receiver::start();
+    let redial = Redial::start("delivery.timeout = '1s'");
     for path in ["/status/299", "/bytes/5000000", "/cut-body", "/drip-body", "/drip-head"] {
         assert_eq!(test(&redial, receiver.url(path))["statusText"], "success", "{path}");
     }
@@ -121,10 +126,10 @@ fn by_default_a_timely_2xx_status_decides() {
 
 #[test]
 fn the_timeout_holds_against_a_slow_reader_and_an_early_answer_counts() {
-    let (receiver, redial) =
-        (Receiver::start(), Redial::start("delivery.timeout = '1s'\nlimits.payload_bytes = 16000000"));
-    let (sipping, early) =
-        (redial.endpoint("acme", receiver.url("/sip")), redial.endpoint("acme", receiver.url("/early")));
+    let receiver = Receiver::start();
+    let redial = Redial::start("delivery.timeout = '1s'\nlimits.payload_bytes = 16000000");
+    let sipping = redial.endpoint("acme", receiver.url("/sip"));
+    let early = redial.endpoint("acme", receiver.url("/early"));
     // The larger one cannot vanish into the socket's buffers. Read to the end, either would take over 12 seconds.
     for bytes in [1_000_000, 15_000_000] {
         redial
@@ -143,7 +148,8 @@ fn the_timeout_holds_against_a_slow_reader_and_an_early_answer_counts() {
 
 #[test]
 fn no_reply_keeps_an_attempt_from_being_recorded() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     let with_body = |body: &[u8]| [b"HTTP/1.1 500 X\r\n\r\n", body].concat();
     let cases: [(Vec<u8>, Value); 11] = [
         (
@@ -198,7 +204,8 @@ fn tls_trusts_the_extra_ca_and_names_each_certificate_error() {
 
 #[test]
 fn a_kept_connection_that_the_receiver_closed_costs_no_attempt() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/once"));
     redial.publish_many("acme", 200);
     assert!(redial.await_attempts(&endpoint, 200).iter().all(|attempt| attempt["statusText"] == "success"));
@@ -208,7 +215,8 @@ fn a_kept_connection_that_the_receiver_closed_costs_no_attempt() {
 #[test]
 fn a_raw_payload_replaces_the_body() {
     for envelope in [false, true] {
-        let (receiver, redial) = (Receiver::start(), Embedded::start(&format!("delivery.envelope = {envelope}")));
+        let receiver = Receiver::start();
+        let redial = Embedded::start(&format!("delivery.envelope = {envelope}"));
         redial.endpoint("acme", receiver.url("/"));
         let raw = json!({ "rawPayload": "<a b=\"1\"/>", "headers": { "Content-Type": "text/xml" } });
         let event = redial

@@ -23,7 +23,8 @@ fn a_first_start_sets_up_a_private_directory_and_never_prints_the_key() {
         assert!(log.contains(words), "{words} is not in {log}");
     }
     assert!(!log.contains(&redial.token));
-    let (key, home) = (redial.token.clone(), redial.stop());
+    let key = redial.token.clone();
+    let home = redial.stop();
     assert!(!String::from_utf8_lossy(&fs::read(home.path("data/redial.db")).unwrap()).contains(&key));
 
     fs::remove_file(home.path("data/admin.key")).unwrap();
@@ -41,7 +42,8 @@ fn a_second_server_on_the_directory_is_refused() {
 
 #[test]
 fn sigterm_commits_the_attempts_in_flight() {
-    let (receiver, mut redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let mut redial = Redial::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/gate"));
     redial.publish("acme");
     receiver.await_requests(1);
@@ -58,13 +60,14 @@ fn sigterm_commits_the_attempts_in_flight() {
 
 #[test]
 fn logs_hold_no_payload_secret_or_token() {
-    let (receiver, redial) = (Receiver::failing(), Redial::start("log = { level = 'debug', format = 'json' }"));
+    let receiver = Receiver::failing();
+    let redial = Redial::start("log = { level = 'debug', format = 'json' }");
     let endpoint =
         redial.endpoint_with("acme", json!({ "url": receiver.url("/?t=in-url"), "headers": { "x-key": "in-header" } }));
     redial.post("/app/acme/msg", json!({ "eventType": "a", "payload": { "card": "in-payload" } })).expect(202);
     redial.await_attempts(&endpoint, 1);
-    let (secret, portal) =
-        (text(&redial.field(&format!("{endpoint}/secret"), "key")), redial.portal("acme", json!({})));
+    let secret = text(&redial.field(&format!("{endpoint}/secret"), "key"));
+    let portal = redial.portal("acme", json!({}));
     let log = redial.log();
     assert!(log.contains("attempted"));
     log.lines().for_each(|line| assert!(serde_json::from_str::<serde_json::Value>(line).unwrap()["level"].is_string()));
@@ -75,7 +78,8 @@ fn logs_hold_no_payload_secret_or_token() {
 
 #[test]
 fn health_names_a_database_that_cannot_be_written_and_recovers() {
-    let (receiver, redial) = (Receiver::start(), Redial::start(""));
+    let receiver = Receiver::start();
+    let redial = Redial::start("");
     let endpoint = redial.endpoint("acme", receiver.url("/gate"));
     redial.publish("acme");
     receiver.await_requests(1);
@@ -99,7 +103,8 @@ fn health_names_a_database_that_cannot_be_written_and_recovers() {
 
 #[test]
 fn a_frozen_dispatcher_fails_health_and_starves_the_watchdog() {
-    let (home, socket_dir) = (Home::new(""), tempfile::tempdir().unwrap());
+    let home = Home::new("");
+    let socket_dir = tempfile::tempdir().unwrap();
     let systemd = UnixDatagram::bind(socket_dir.path().join("notify")).unwrap();
     systemd.set_read_timeout(Some(PATIENCE)).unwrap();
     let mut command = home.command(&["sh", "-c", "WATCHDOG_PID=$$ exec \"$@\"", "sh"]);
