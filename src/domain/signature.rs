@@ -45,7 +45,7 @@ impl Secrets {
     /// With old keys that another installation had, oldest first.
     pub fn with_old(current: Secret, retired: Vec<(Secret, Time)>) -> Result<Secrets> {
         if retired.len() > MAX_KEYS_IN_GRACE {
-            return Err(Error::invalid("oldSecrets", format!("Give at most {MAX_KEYS_IN_GRACE} old secrets.")));
+            return Err(Error::invalid("keys.old", format!("Give at most {MAX_KEYS_IN_GRACE} old secrets.")));
         }
         Ok(Secrets { current, retired })
     }

@@ -122,3 +122,15 @@ fn an_imported_id_is_used_in_paths_bodies_answers_and_operational_webhooks() {
     assert_eq!(news["type"], "endpoint.updated");
     assert_eq!((&news["data"]["appId"], &news["data"]["endpointId"]), (&json!(APP), &json!(ENDPOINT)));
 }
+
+#[test]
+fn too_many_old_keys_are_blamed_on_the_field_that_holds_them() {
+    let redial = Embedded::start("");
+    let old = vec![json!([{ "text": "old" }, "2027-01-05T09:00:00Z"]); 21];
+    let keys = json!({ "current": { "text": "new" }, "old": old });
+    let endpoint = json!({ "app": "acme", "url": "http://127.0.0.1:1/never-called", "keys": keys });
+    let records = json!({ "records": [{ "app": { "uid": "acme" } }, { "endpoint": endpoint }] });
+    let answer = redial.post("/admin/import", records).expect(200);
+    assert_eq!(answer["data"][1]["effect"], "refused");
+    assert_eq!(answer["data"][1]["field"], "keys");
+}
