@@ -17,7 +17,7 @@ fn publish(api: &Api, app: &str, mut event: Value) -> String {
 }
 
 /// Compressing leaves it long, and nothing else in the files looks like it.
-fn noise(bytes: usize) -> String {
+fn random_hex(bytes: usize) -> String {
     (0..bytes / 16).map(|_| format!("{:016x}", rand::random::<u64>())).collect()
 }
 
@@ -28,10 +28,10 @@ fn a_tags_payloads_and_replies_leave_the_files_in_one_app_or_in_all() {
     let [one, two] = ["one", "two"].map(|app| redial.endpoint(app, receiver.url("/raw")));
     let database = redial.home.database();
     let send = |app, endpoint: &str, tag, bytes| {
-        let reply = noise(32);
+        let reply = random_hex(32);
         receiver.set_raw(format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{reply}"));
         let attempts = redial.attempts(endpoint).len();
-        publish(&redial, app, json!({ "tags": [tag], "payload": { "text": noise(bytes) } }));
+        publish(&redial, app, json!({ "tags": [tag], "payload": { "text": random_hex(bytes) } }));
         redial.await_attempts(endpoint, attempts + 1);
         let sql = "SELECT body FROM payload ORDER BY event_id DESC LIMIT 1";
         let stored: Vec<u8> = database.query_row(sql, [], |row| row.get(0)).unwrap();
