@@ -61,6 +61,9 @@ pub fn idle() {
     let grown = redial.status("workers");
     wait_until("the pool to shrink", || redial.status("workers") == 16);
     println!("after load, with the pool back from {grown} to 16: {}", at_rest(&redial));
+    Load::default().run(&redial);
+    let peak = megabytes(&redial, "VmHWM");
+    println!("the minute after a burst at full speed, which took {peak}: {}", at_rest(&redial));
 }
 
 /// The processor's share over a minute, and the memory after it.
