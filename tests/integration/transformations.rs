@@ -152,6 +152,19 @@ fn code_can_be_tried_without_sending() {
 }
 
 #[test]
+fn a_trial_that_can_read_the_stored_variables_is_audited() {
+    let redial = Embedded::start("");
+    let path = format!("{}/transformation", redial.endpoint("acme", "http://127.0.0.1:1/never-called"));
+    redial.patch(&path, json!({ "variables": { "key": "stored" } })).expect(204);
+    let code = "const handler = (w) => ({ ...w, payload: w.env })";
+    for (variables, shown, reveals) in [(json!({ "key": "given" }), "given", 0), (json!(null), "stored", 1)] {
+        let trial = json!({ "code": code, "eventType": "a", "payload": {}, "variables": variables });
+        assert_eq!(redial.post(&format!("{path}/simulate"), trial).expect(200)["payload"]["key"], shown);
+        assert_eq!(redial.list("/admin/audit?type=secret.revealed").len(), reveals);
+    }
+}
+
+#[test]
 fn a_trial_refuses_a_url_that_only_operational_endpoints_may_have() {
     let receiver = Receiver::start();
     let home = Home::new("network = { allow_operational = ['127.0.0.1'], resolve_on_save = false }");

@@ -93,6 +93,10 @@ pub fn simulate(call: &Call) -> Result<Response> {
     let body: SimulateIn = call.body()?;
     names::check_name("eventType", &body.event_type)?;
     names::check_channels("channels", body.channels.as_deref().filter(|channels| !channels.is_empty()))?;
+    if body.variables.is_none() && !endpoint.credentials.variables.is_empty() {
+        // The code can return them.
+        record_reveal(call.engine, &call.scope.caller, &endpoint, "the transformation's variables")?;
+    }
     let input = Input {
         // As it is shown, or the code would be a way to read a secret one.
         url: endpoint.profile.url,
