@@ -1,7 +1,7 @@
-//! How many workers there are, and which sleep. The pool keeps `workers` of them, grows only while they are blocked, and shrinks again.
+//! How many workers there are, and which sleep. The pool keeps `workers` of them, grows only while they are blocked,
+//! and shrinks again.
 
 use std::collections::HashMap;
-
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,6 +10,12 @@ use parking_lot::{Condvar, MutexGuard};
 
 /// A request that has run this long is waiting for the network, not for the processor.
 const BLOCKED_AFTER: Duration = Duration::from_millis(20);
+/// At this many results a second, requests may be slow only because they share the processor, and more would be slower.
+const BRISK_JOBS_PER_S: f64 = 1500.0;
+const BRISK_WINDOW: Duration = Duration::from_millis(200);
+/// So a brisk pool grows past this size, which costs memory, only for requests that have run far longer.
+const BRISK_SIZE: usize = 512;
+const BRISK_BLOCKED_AFTER: Duration = Duration::from_millis(500);
 /// The dispatcher starts the threads, and must not be kept from new events for long.
 const MAX_GROWTH_STEP: usize = 32;
 const SPARE_IDLE_LIMIT: Duration = Duration::from_secs(10);
@@ -36,6 +42,10 @@ pub(super) struct Pool {
     is_waking: bool,
     busy_since: HashMap<thread::ThreadId, Instant>,
     last_job_ended: Instant,
+    window_began: Instant,
+    jobs_in_window: u32,
+    /// In the window before.
+    was_brisk: bool,
 }
 
 impl Pool {
@@ -51,6 +61,9 @@ impl Pool {
             is_waking: false,
             busy_since: HashMap::new(),
             last_job_ended: Instant::now(),
+            window_began: Instant::now(),
+            jobs_in_window: 0,
+            was_brisk: false,
         }
     }
 
@@ -65,6 +78,7 @@ impl Pool {
     pub fn end_job(&mut self, seat: &Seat) {
         self.busy_since.remove(&seat.thread);
         self.last_job_ended = Instant::now();
+        self.jobs_in_window += 1;
     }
 
     pub fn leave(&mut self, workers: usize) {
@@ -112,9 +126,12 @@ impl Pool {
 
     /// How many workers to add, which count as part of the pool from now on. `waiting_jobs` could start at once.
     pub fn grow(&mut self, waiting_jobs: usize, now: Instant) -> usize {
+        let is_large_and_brisk = self.is_brisk(now) && self.size >= BRISK_SIZE;
         let running_for = |span| self.busy_since.values().filter(|since| now.duration_since(**since) >= span).count();
         let wanted = if waiting_jobs == 0 {
             self.min_size
+        } else if is_large_and_brisk {
+            (self.min_size + running_for(BRISK_BLOCKED_AFTER)).min(self.size + waiting_jobs)
         } else if now.duration_since(self.last_job_ended) >= Pool::GROWTH_CHECK
             && running_for(Pool::GROWTH_CHECK / 2) == self.size
         {
@@ -126,5 +143,37 @@ impl Pool {
         let count = wanted.clamp(self.min_size, self.max_size).saturating_sub(self.size);
         self.size += count;
         count
+    }
+
+    fn is_brisk(&mut self, now: Instant) -> bool {
+        let window = now.duration_since(self.window_began);
+        if window >= BRISK_WINDOW {
+            self.was_brisk = f64::from(self.jobs_in_window) >= BRISK_JOBS_PER_S * window.as_secs_f64();
+            self.window_began = now;
+            self.jobs_in_window = 0;
+        }
+        self.was_brisk
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many workers a large pool adds, when all its requests have run for so long and so many others have ended.
+    fn growth(running_for: Duration, ended_in_a_second: usize) -> usize {
+        let seats: Vec<_> = (0..BRISK_SIZE).map(|_| thread::spawn(Seat::for_this_thread).join().unwrap()).collect();
+        let mut pool = Pool { size: seats.len(), ..Pool::new(16, 3072) };
+        let now = pool.window_began + Duration::from_secs(1);
+        (0..ended_in_a_second).for_each(|_| pool.end_job(&seats[0]));
+        seats.iter().for_each(|seat| pool.begin_job(seat, now - running_for));
+        pool.grow(10_000, now)
+    }
+
+    #[test]
+    fn a_large_pool_that_gets_much_done_grows_only_for_requests_that_take_long() {
+        assert_eq!(growth(Duration::from_millis(100), 5000), 0);
+        assert!(growth(Duration::from_millis(900), 5000) > 0);
+        assert!(growth(Duration::from_millis(100), 100) > 0);
     }
 }
