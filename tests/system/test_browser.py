@@ -39,7 +39,8 @@ def test_a_customer_is_turned_off_fixes_it_and_catches_up(start_redial, receiver
     def see_soon(words):
         if scripts:
             return see(page, words)
-        wait_for(lambda: page.reload() and words in page.locator("main").inner_text())
+        # Chromium can refuse a reload just after a navigation.
+        wait_for(lambda: page.goto(page.url) and words in page.locator("main").inner_text())
 
     receiver.status, receiver.reply = 500, b"<script>document.title = 'owned'</script>"
     missed = [redial.publish("acme")]
@@ -61,6 +62,7 @@ def test_a_customer_is_turned_off_fixes_it_and_catches_up(start_redial, receiver
     press(page, "Turn on")
     see(page, "4 missed events")
     press(page, "Send them now")
+    page.wait_for_url("**/catch-up?task=*")
     see_soon("Finished")
     assert sorted(receiver.ids()) == missed
 
