@@ -55,9 +55,16 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
             3 => prop::bool::weighted(0.6).prop_map(Step::Access),
         ]
     };
+    // A change of access sends or expires older deliveries, which would race with any change after it.
+    let up_to_a_change_of_access = |mut changes: Vec<Step>| {
+        if let Some(index) = changes.iter().position(|change| matches!(change, Step::Access(_))) {
+            changes.truncate(index + 1);
+        }
+        Step::Meanwhile(changes)
+    };
     let step = prop_oneof![
         6 => Just(Step::Publish),
-        5 => prop::collection::vec(change(), 1..4).prop_map(Step::Meanwhile),
+        5 => prop::collection::vec(change(), 1..4).prop_map(up_to_a_change_of_access),
         12 => change(),
         5 => (endpoint(), any::<usize>()).prop_map(|(endpoint, pick)| Step::Replay { endpoint, pick }),
         6 => minutes().prop_map(|minutes| Step::Jump { minutes }),
