@@ -128,17 +128,18 @@ impl Pool {
     pub fn grow(&mut self, waiting_jobs: usize, now: Instant) -> usize {
         let is_large_and_brisk = self.is_brisk(now) && self.size >= BRISK_SIZE;
         let running_for = |span| self.busy_since.values().filter(|since| now.duration_since(**since) >= span).count();
+        let to_make_up_for_blocked = |after| (self.min_size + running_for(after)).min(self.size + waiting_jobs);
         let wanted = if waiting_jobs == 0 {
             self.min_size
         } else if is_large_and_brisk {
-            (self.min_size + running_for(BRISK_BLOCKED_AFTER)).min(self.size + waiting_jobs)
+            to_make_up_for_blocked(BRISK_BLOCKED_AFTER)
         } else if now.duration_since(self.last_job_ended) >= Pool::GROWTH_CHECK
             && running_for(Pool::GROWTH_CHECK / 2) == self.size
         {
             // Nothing moves at all, as when thousands of endpoints begin to hang.
             self.size + waiting_jobs.min(self.size).min(MAX_GROWTH_STEP)
         } else {
-            (self.min_size + running_for(BLOCKED_AFTER)).min(self.size + waiting_jobs)
+            to_make_up_for_blocked(BLOCKED_AFTER)
         };
         let count = wanted.clamp(self.min_size, self.max_size).saturating_sub(self.size);
         self.size += count;
