@@ -1,9 +1,11 @@
 //! Trying a transformation's code, and giving it to an endpoint.
 
 use super::Engine;
+use super::access::record_reveal;
 use super::endpoints::{self, Draft};
 use crate::delivery::scripts::{Input, Output, ScriptError};
 use crate::delivery::transform::{self, Refusal};
+use crate::domain::access::Caller;
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{Error, Result};
 use crate::domain::ids::AppId;
@@ -32,6 +34,14 @@ fn try_out(engine: &Engine, field: &str, code: &str, input: Option<Input>) -> Re
 /// That the code loads and has a handler. It may take a while, so it runs before the write.
 pub fn check(engine: &Engine, field: &str, code: &str) -> Result<()> {
     try_out(engine, field, code, None).map(drop)
+}
+
+/// Call it before the endpoint's stored variables are shown, or given to code whose result is.
+pub fn record_variables_reveal(engine: &Engine, caller: &Caller, endpoint: &Endpoint) -> Result<()> {
+    if endpoint.credentials.variables.is_empty() {
+        return Ok(());
+    }
+    record_reveal(engine, caller, endpoint, "the transformation's variables")
 }
 
 /// Runs the code as for an endpoint of this app, and sends nothing.

@@ -8,7 +8,6 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::body::{Patch, present};
 use super::call::Call;
 use super::publish::json_payload;
-use crate::actions::access::record_reveal;
 use crate::actions::transformations::{self, Change};
 use crate::delivery::scripts::{Body, Input};
 use crate::domain::error::Result;
@@ -65,8 +64,8 @@ pub struct SimulateOut {
 pub fn get(call: &Call) -> Result<Response> {
     let endpoint = call.read(|db, scope| scope.endpoint(db))?;
     let variables = call.scope.caller.view_variables(&endpoint);
-    if !variables.is_empty() && variables == endpoint.credentials.variables {
-        record_reveal(call.engine, &call.scope.caller, &endpoint, "the transformation's variables")?;
+    if variables == endpoint.credentials.variables {
+        transformations::record_variables_reveal(call.engine, &call.scope.caller, &endpoint)?;
     }
     let mut answer = TransformationOut { code: None, enabled: false, variables, updated_at: None };
     if let Some(own) = endpoint.profile.options.transformation {
@@ -93,9 +92,8 @@ pub fn simulate(call: &Call) -> Result<Response> {
     let body: SimulateIn = call.body()?;
     names::check_name("eventType", &body.event_type)?;
     names::check_channels("channels", body.channels.as_deref().filter(|channels| !channels.is_empty()))?;
-    if body.variables.is_none() && !endpoint.credentials.variables.is_empty() {
-        // The code can return them.
-        record_reveal(call.engine, &call.scope.caller, &endpoint, "the transformation's variables")?;
+    if body.variables.is_none() {
+        transformations::record_variables_reveal(call.engine, &call.scope.caller, &endpoint)?;
     }
     let input = Input {
         // As it is shown, or the code would be a way to read a secret one.

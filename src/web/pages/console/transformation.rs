@@ -3,7 +3,6 @@
 use maud::{Markup, html};
 
 use super::{page, trial};
-use crate::actions::access::record_reveal;
 use crate::actions::transformations::{self, Change};
 use crate::domain::endpoint::Endpoint;
 use crate::domain::error::{Error, Result};
@@ -41,9 +40,7 @@ fn typed_variables(form: &Query) -> Result<Variables> {
 
 pub fn show(visit: &Visit) -> Result<Response> {
     let endpoint = visit.read(|db, scope| scope.endpoint(db))?;
-    if !endpoint.credentials.variables.is_empty() {
-        record_reveal(visit.engine, &visit.scope.caller, &endpoint, "the transformation's variables")?;
-    }
+    transformations::record_variables_reveal(visit.engine, &visit.scope.caller, &endpoint)?;
     render(visit, None, None)
 }
 
