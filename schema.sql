@@ -69,10 +69,10 @@ CREATE TABLE event (
   channels TEXT, -- JSON array
   is_test INTEGER NOT NULL,
   content_removed INTEGER NOT NULL DEFAULT 0,
-    seq INTEGER NOT NULL DEFAULT 0,
-    tags TEXT,     -- JSON array
-    deliver_at_ms INTEGER,
-    unpacked_bytes INTEGER -- the payload's true length, if payload.body is compressed with zstd
+  seq INTEGER NOT NULL DEFAULT 0,
+  tags TEXT,     -- JSON array
+  deliver_at_ms INTEGER,
+  unpacked_bytes INTEGER -- the payload's true length, if payload.body is compressed with zstd
 ) STRICT;
 CREATE INDEX event_by_app ON event (app_id);
 CREATE INDEX event_scheduled ON event (app_id, deliver_at_ms) WHERE deliver_at_ms IS NOT NULL;
@@ -80,10 +80,10 @@ CREATE UNIQUE INDEX event_by_uid ON event (uid, app_id) WHERE uid IS NOT NULL;
 
 -- The index of `event.tags`.
 CREATE TABLE event_tag (
-    tag TEXT NOT NULL,
-    app_id INTEGER NOT NULL,
-    event_id INTEGER NOT NULL REFERENCES event ON DELETE CASCADE,
-    PRIMARY KEY (tag, app_id, event_id)
+  tag TEXT NOT NULL,
+  app_id INTEGER NOT NULL,
+  event_id INTEGER NOT NULL REFERENCES event ON DELETE CASCADE,
+  PRIMARY KEY (tag, app_id, event_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX event_tag_by_event ON event_tag (event_id);
 
@@ -94,7 +94,7 @@ CREATE TABLE payload (
   -- Expunging overwrites this with zeros of the same length. A shorter row would make SQLite rebalance pages, which
   -- can leave copies of neighbouring payloads behind.
   body BLOB NOT NULL,
-    params BLOB -- JSON: the event's transformationsParams. Expunged likewise
+  params BLOB -- JSON: the event's transformationsParams. Expunged likewise
 ) STRICT;
 
 -- One event on its way to one endpoint. A replay is a new row. Claims are never written: after a crash the rows that
@@ -139,17 +139,17 @@ CREATE TABLE closure (
 
 -- A named reader of a poller's feed.
 CREATE TABLE consumer (
-    endpoint_id INTEGER NOT NULL REFERENCES endpoint ON DELETE CASCADE,
-    name TEXT NOT NULL,
-    seq INTEGER NOT NULL, -- of the last delivery that it has confirmed
-    PRIMARY KEY (endpoint_id, name)
+  endpoint_id INTEGER NOT NULL REFERENCES endpoint ON DELETE CASCADE,
+  name TEXT NOT NULL,
+  seq INTEGER NOT NULL, -- of the last delivery that it has confirmed
+  PRIMARY KEY (endpoint_id, name)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE poller_token (
-    id INTEGER PRIMARY KEY,
-    endpoint_id INTEGER NOT NULL REFERENCES endpoint ON DELETE CASCADE,
-    digest BLOB NOT NULL UNIQUE, -- SHA-256 of the token
-    expires_at_ms INTEGER
+  id INTEGER PRIMARY KEY,
+  endpoint_id INTEGER NOT NULL REFERENCES endpoint ON DELETE CASCADE,
+  digest BLOB NOT NULL UNIQUE, -- SHA-256 of the token
+  expires_at_ms INTEGER
 ) STRICT;
 CREATE INDEX poller_token_by_endpoint ON poller_token (endpoint_id);
 
@@ -166,7 +166,7 @@ CREATE TABLE attempt (
   failure TEXT, -- NULL on success
   reply_removed INTEGER NOT NULL DEFAULT 0,
   reply BLOB NOT NULL, -- UTF-8; expunged as payload.body is
-    transformed BLOB,    -- JSON: what a transformation sent, or its error. Expunged with the payload or the reply
+  transformed BLOB,    -- JSON: what a transformation sent, or its error. Expunged with the payload or the reply
   timings TEXT         -- JSON: the milliseconds of each step. NULL for rows from format 1
 ) STRICT;
 CREATE INDEX attempt_by_delivery ON attempt (delivery_id);
@@ -244,11 +244,11 @@ CREATE INDEX activity_by_app ON activity (app_id);
 
 -- A transformation that customers can pick. Those that are built in have no row.
 CREATE TABLE connector (
-    id INTEGER PRIMARY KEY,
-    uid TEXT UNIQUE,
-    profile TEXT NOT NULL, -- JSON: its name, its code and the rest
-    updated_at_ms INTEGER NOT NULL,
-    code_updated_at_ms INTEGER NOT NULL
+  id INTEGER PRIMARY KEY,
+  uid TEXT UNIQUE,
+  profile TEXT NOT NULL, -- JSON: its name, its code and the rest
+  updated_at_ms INTEGER NOT NULL,
+  code_updated_at_ms INTEGER NOT NULL
 ) STRICT;
 
 -- The catalogue. Publishing and subscribing do not consult it.
