@@ -2,88 +2,31 @@
 //!
 //! A worker that finishes takes its next job right here, so a busy pool needs no other thread in between.
 
-use std::collections::{HashMap, HashSet};
+mod state;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::agenda::LaneId;
+pub(super) use self::state::Inbox;
+use self::state::State;
 use super::job::Job;
 use super::pool::{Pool, Seat};
-use super::scheduler::{Pace, Scheduler, Started};
+use super::scheduler::{Pace, Started};
 use super::trouble::LatestTrouble;
 use crate::config::DeliveryConfig;
 use crate::domain::delivery::Lane;
-use crate::domain::ids::{DeliveryId, EndpointId};
+use crate::domain::ids::EndpointId;
 use crate::domain::time::Time;
 use crate::lifecycle::results::Finished;
 use crate::store::Effects;
 
-/// Sending stops at this many unwritten results, so a full disk does not make repeats without end.
-const MAX_UNWRITTEN: usize = 4096;
 /// A lane is read further once it is down to this many ready jobs.
 pub(super) const LOW_WATER_JOBS: usize = 8;
 /// Results wait this long for company, since nobody is waiting for their commit.
 const RESULT_LINGER: Duration = Duration::from_millis(25);
 const RESULTS_PER_COMMIT: usize = 1024;
-/// Saturation lasts this long after it was last seen, so that it does not flicker.
-const SATURATION_MEMORY: Duration = Duration::from_secs(5);
-
-/// News for the dispatcher.
-#[derive(Default)]
-pub(super) struct Inbox {
-    pub due: Vec<(EndpointId, Lane, Time)>,
-    pub released: Vec<DeliveryId>,
-    pub changed: HashSet<EndpointId>,
-    pub all_changed: bool,
-    /// Someone called while the dispatcher was awake, so it must look again before it sleeps.
-    pub poked: bool,
-}
-
-pub(super) struct State {
-    pub scheduler: Scheduler<Job>,
-    pub pool: Pool,
-    pub inbox: Inbox,
-    /// Lanes with more due rows than were read, and since when the next has been due.
-    pub unread: HashMap<LaneId, Time>,
-    pub ready_bytes: usize,
-    pub stopping: bool,
-    /// `None` while the dispatcher is awake.
-    pub dispatcher_wakes_at: Option<Instant>,
-    pub dispatcher_turned_at: Instant,
-    held_up_at: Option<Instant>,
-    results: Vec<Finished>,
-    unwritten: usize,
-    tests_recorded: u64,
-}
-
-impl AsMut<Pool> for State {
-    fn as_mut(&mut self) -> &mut Pool {
-        &mut self.pool
-    }
-}
-
-impl State {
-    pub fn can_start(&self) -> bool {
-        !self.stopping && self.unwritten < MAX_UNWRITTEN && self.scheduler.has_runnable()
-    }
-
-    pub fn is_saturated(&mut self, now: Instant) -> bool {
-        if self.scheduler.held_up_count() > 0 {
-            self.held_up_at = Some(now);
-        }
-        self.held_up_at.is_some_and(|at| now < at + SATURATION_MEMORY)
-    }
-
-    fn withdraw(&mut self, endpoint_id: EndpointId) {
-        for job in self.scheduler.withdraw(endpoint_id, Instant::now()) {
-            self.ready_bytes -= job.size_bytes();
-            self.inbox.released.push(job.claim.id);
-        }
-        self.inbox.changed.insert(endpoint_id);
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct PoolStats {
@@ -107,26 +50,9 @@ pub struct WorkQueue {
 
 impl WorkQueue {
     pub fn new(config: &DeliveryConfig) -> WorkQueue {
-        // Each worker needs a descriptor, and clients and kept connections need the other half.
-        let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
-        let max_workers = config.max_workers.min((descriptors / 2) as usize).max(config.workers);
-        let state = State {
-            scheduler: Scheduler::new(config.max_per_endpoint, max_workers, config.timeout),
-            pool: Pool::new(config.workers, max_workers),
-            inbox: Inbox::default(),
-            unread: HashMap::new(),
-            ready_bytes: 0,
-            stopping: false,
-            dispatcher_wakes_at: None,
-            dispatcher_turned_at: Instant::now(),
-            held_up_at: None,
-            results: Vec::new(),
-            unwritten: 0,
-            tests_recorded: 0,
-        };
         WorkQueue {
             send_immediately: config.send_immediately,
-            state: Mutex::new(state),
+            state: Mutex::new(State::new(config)),
             dispatcher_wake: Condvar::new(),
             results_wake: Condvar::new(),
             test_recorded: Condvar::new(),

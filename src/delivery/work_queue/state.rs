@@ -1,0 +1,94 @@
+//! What the work queue's lock guards.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use crate::config::DeliveryConfig;
+use crate::delivery::agenda::LaneId;
+use crate::delivery::job::Job;
+use crate::delivery::pool::Pool;
+use crate::delivery::scheduler::Scheduler;
+use crate::domain::delivery::Lane;
+use crate::domain::ids::{DeliveryId, EndpointId};
+use crate::domain::time::Time;
+use crate::lifecycle::results::Finished;
+
+/// Sending stops at this many unwritten results, so a full disk does not make repeats without end.
+const MAX_UNWRITTEN: usize = 4096;
+/// Saturation lasts this long after it was last seen, so that it does not flicker.
+const SATURATION_MEMORY: Duration = Duration::from_secs(5);
+
+/// News for the dispatcher.
+#[derive(Default)]
+pub(in crate::delivery) struct Inbox {
+    pub due: Vec<(EndpointId, Lane, Time)>,
+    pub released: Vec<DeliveryId>,
+    pub changed: HashSet<EndpointId>,
+    pub all_changed: bool,
+    /// Someone called while the dispatcher was awake, so it must look again before it sleeps.
+    pub poked: bool,
+}
+
+pub(in crate::delivery) struct State {
+    pub scheduler: Scheduler<Job>,
+    pub pool: Pool,
+    pub inbox: Inbox,
+    /// Lanes with more due rows than were read, and since when the next has been due.
+    pub unread: HashMap<LaneId, Time>,
+    pub ready_bytes: usize,
+    pub stopping: bool,
+    /// `None` while the dispatcher is awake.
+    pub dispatcher_wakes_at: Option<Instant>,
+    pub dispatcher_turned_at: Instant,
+    held_up_at: Option<Instant>,
+    pub(super) results: Vec<Finished>,
+    pub(super) unwritten: usize,
+    pub(super) tests_recorded: u64,
+}
+
+impl AsMut<Pool> for State {
+    fn as_mut(&mut self) -> &mut Pool {
+        &mut self.pool
+    }
+}
+
+impl State {
+    pub(super) fn new(config: &DeliveryConfig) -> State {
+        // Each worker needs a descriptor, and clients and kept connections need the other half.
+        let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+        let max_workers = config.max_workers.min((descriptors / 2) as usize).max(config.workers);
+        State {
+            scheduler: Scheduler::new(config.max_per_endpoint, max_workers, config.timeout),
+            pool: Pool::new(config.workers, max_workers),
+            inbox: Inbox::default(),
+            unread: HashMap::new(),
+            ready_bytes: 0,
+            stopping: false,
+            dispatcher_wakes_at: None,
+            dispatcher_turned_at: Instant::now(),
+            held_up_at: None,
+            results: Vec::new(),
+            unwritten: 0,
+            tests_recorded: 0,
+        }
+    }
+
+    pub fn can_start(&self) -> bool {
+        !self.stopping && self.unwritten < MAX_UNWRITTEN && self.scheduler.has_runnable()
+    }
+
+    pub fn is_saturated(&mut self, now: Instant) -> bool {
+        if self.scheduler.held_up_count() > 0 {
+            self.held_up_at = Some(now);
+        }
+        self.held_up_at.is_some_and(|at| now < at + SATURATION_MEMORY)
+    }
+
+    pub(super) fn withdraw(&mut self, endpoint_id: EndpointId) {
+        for job in self.scheduler.withdraw(endpoint_id, Instant::now()) {
+            self.ready_bytes -= job.size_bytes();
+            self.inbox.released.push(job.claim.id);
+        }
+        self.inbox.changed.insert(endpoint_id);
+    }
+}
