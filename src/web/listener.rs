@@ -6,15 +6,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tiny_http::{Header, Server};
 
 use super::Site;
 use super::http::{Request, Response};
 use crate::domain::error::Error;
 
+/// tiny_http serves the threads that wait on it in rotation, and each that has worked keeps memory in the allocator's
+/// cache. So only this many wait there. The rest are spares, for when all those are busy.
+const MAX_RECEIVING_THREADS: usize = 8;
+
 pub struct Listener {
     server: Server,
     site: Arc<Site>,
+    receiving_threads: Mutex<usize>,
+    spare_needed: Condvar,
 }
 
 impl Listener {
@@ -42,12 +49,13 @@ impl Listener {
         };
         let links =
             (0..count).map(connect).collect::<io::Result<_>>().context("cannot open the internal connections")?;
-        Ok((Arc::new(Listener { server, site }), links))
+        let listener = Listener { server, site, receiving_threads: Mutex::new(0), spare_needed: Condvar::new() };
+        Ok((Arc::new(listener), links))
     }
 
     /// Handles requests until `release_one` picks this thread.
     pub fn serve(&self) {
-        while let Ok(mut incoming) = self.server.recv() {
+        while let Ok(mut incoming) = self.next_request() {
             let handle = || {
                 read(&mut incoming)
                     .map_or_else(|error| Error::internal(error).into(), |request| self.site.respond(request))
@@ -58,6 +66,18 @@ impl Listener {
                 tracing::debug!(%error, "the gate did not take a response");
             }
         }
+    }
+
+    fn next_request(&self) -> io::Result<tiny_http::Request> {
+        let mut receiving = self.receiving_threads.lock();
+        self.spare_needed.wait_while(&mut receiving, |receiving| *receiving >= MAX_RECEIVING_THREADS);
+        *receiving += 1;
+        let incoming = MutexGuard::unlocked(&mut receiving, || self.server.recv());
+        *receiving -= 1;
+        if *receiving == 0 {
+            self.spare_needed.notify_one();
+        }
+        incoming
     }
 
     pub fn release_one(&self) {
